@@ -1,0 +1,75 @@
+package chaostest
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/quorumlock/quorumlock/chaos/cluster"
+)
+
+// Tool is something outside Go that a test may need.
+type Tool string
+
+// The tools that [Need] can find, and the path that it returns for each.
+const (
+	Redis      Tool = "redis"      // redis-server, valkey-server or REDIS_SERVER
+	Docker     Tool = "docker"     // the docker command, if its daemon answers
+	Faketime   Tool = "faketime"   // libfaketime.so.1
+	Chromium   Tool = "chromium"   // the browser
+	Postgres   Tool = "postgres"   // the server; initdb is in the same folder
+	Prometheus Tool = "prometheus" // the server
+)
+
+// Need returns the path of a tool. If it is missing the test is skipped with
+// the reason, or fails if QUORUMLOCK_REQUIRE names the tool, as in
+// QUORUMLOCK_REQUIRE=redis,docker.
+func Need(tb testing.TB, tool Tool) string {
+	tb.Helper()
+	path, err := find(tool)
+	if err != nil {
+		Missing(tb, tool, err)
+	}
+	return path
+}
+
+// Missing skips or fails the test as [Need] does, for a test that has found out
+// by itself that it cannot use a tool.
+func Missing(tb testing.TB, tool Tool, reason error) {
+	tb.Helper()
+	if strings.Contains(strings.ToLower(os.Getenv("QUORUMLOCK_REQUIRE")), string(tool)) {
+		tb.Fatalf("QUORUMLOCK_REQUIRE demands %s: %v", tool, reason)
+	}
+	tb.Skipf("needs %s: %v", tool, reason)
+}
+
+func find(tool Tool) (string, error) {
+	switch tool {
+	case Redis:
+		return cluster.FindServer()
+	case Faketime:
+		return cluster.FindFaketime()
+	case Docker:
+		if output, err := exec.Command("docker", "version", "--format", "{{.Server.Version}}").CombinedOutput(); err != nil {
+			return "", fmt.Errorf("docker version: %w: %s", err, strings.TrimSpace(string(output)))
+		}
+	case Chromium:
+		return firstProgram("chromium", "chromium-browser", "google-chrome")
+	case Postgres:
+		offPath, _ := filepath.Glob("/usr/lib/postgresql/*/bin/postgres") // where Debian puts it
+		return firstProgram(append([]string{"postgres"}, offPath...)...)
+	}
+	return firstProgram(string(tool))
+}
+
+func firstProgram(names ...string) (string, error) {
+	for _, name := range names {
+		if path, err := exec.LookPath(name); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("%s is not on PATH", names[0])
+}

@@ -1,0 +1,80 @@
+// Package history is the record of a run: who held what, what the store was
+// asked, and when each fault struck. It holds facts only; package check judges them.
+//
+// Every time is an offset from the start of the run, on one monotonic clock.
+// In JSON it is a number of nanoseconds.
+package history
+
+import "time"
+
+// History is everything that one run recorded. Only Accesses must be in order.
+type History struct {
+	Length   time.Duration `json:"length"`
+	Clients  []string      `json:"clients"`
+	Nodes    []string      `json:"nodes"`
+	Leases   []Lease       `json:"leases"`
+	Accesses []Access      `json:"accesses"` // in the order in which the store ran them
+	Faults   []Fault       `json:"faults"`
+	Calms    []Calm        `json:"calms,omitempty"`
+}
+
+// Lease is one grant of a lock, as its holder saw it. It was valid from Granted
+// up to, but not including, End; if End is not later, it never was.
+type Lease struct {
+	Client  string   `json:"client"`
+	Names   []string `json:"names"`
+	Shared  bool     `json:"shared,omitempty"`
+	Permits int      `json:"permits,omitempty"` // the size of a semaphore; 0 for other kinds
+	Permit  int      `json:"permit,omitempty"`  // which of them, from 0
+	Token   int64    `json:"token,omitempty"`   // 0 if the lock has no fencing tokens
+
+	Requested time.Duration `json:"requested"` // no later than the call
+	Granted   time.Duration `json:"granted"`   // no earlier than its return
+	End       time.Duration `json:"end"`       // expiry, loss or the call of unlock, whichever came first
+
+	// The rest describes the holder, and has no bearing on a verdict.
+
+	Ending Ending        `json:"ending,omitempty"`
+	Told   time.Duration `json:"told,omitempty"` // when it learned of a loss
+	Done   time.Duration `json:"done,omitempty"` // when its work stopped, which may be after End
+}
+
+// Ending says how a lease ended.
+type Ending string
+
+// The ways in which a lease ends.
+const (
+	Released Ending = "released"
+	Lost     Ending = "lost"
+	Crashed  Ending = "crashed" // the holder was killed
+)
+
+// Access is one read or write of an item in the protected store. A write is
+// computed from the same client's latest read of that item.
+type Access struct {
+	At      time.Duration `json:"at"`
+	Client  string        `json:"client"`
+	Item    string        `json:"item"`
+	Write   bool          `json:"write,omitempty"`
+	Value   int64         `json:"value"`
+	Token   int64         `json:"token,omitempty"`
+	Refused bool          `json:"refused,omitempty"`
+}
+
+// Fault is something done to a node, a client or a link, from Start until it
+// was undone. One that takes no time, such as a flush, ends as it starts.
+type Fault struct {
+	Kind   string        `json:"kind"`
+	Client string        `json:"client,omitempty"` // with Nodes: its links to them
+	Nodes  []string      `json:"nodes,omitempty"`
+	Start  time.Duration `json:"start"`
+	End    time.Duration `json:"end"`
+}
+
+// Calm is a time when a majority was healthy and clients kept asking for
+// Names, so that each of them must have been granted.
+type Calm struct {
+	Names []string      `json:"names"`
+	Start time.Duration `json:"start"`
+	End   time.Duration `json:"end"`
+}

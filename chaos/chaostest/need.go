@@ -17,7 +17,7 @@ type Tool string
 // The tools that [Need] can find, and the path that it returns for each.
 const (
 	Redis      Tool = "redis"      // redis-server, valkey-server or REDIS_SERVER
-	Docker     Tool = "docker"     // the docker command, if its daemon answers
+	Docker     Tool = "docker"     // the docker command, if its daemon has cluster.Image
 	Faketime   Tool = "faketime"   // libfaketime.so.1
 	Chromium   Tool = "chromium"   // the browser
 	Postgres   Tool = "postgres"   // the server; initdb is in the same folder
@@ -53,8 +53,10 @@ func find(tool Tool) (string, error) {
 	case Faketime:
 		return cluster.FindFaketime()
 	case Docker:
-		if output, err := exec.Command("docker", "version", "--format", "{{.Server.Version}}").CombinedOutput(); err != nil {
-			return "", fmt.Errorf("docker version: %w: %s", err, strings.TrimSpace(string(output)))
+		// A test never downloads anything, so the image must be there already.
+		if output, err := exec.Command("docker", "image", "inspect", "--format", "{{.Id}}", cluster.Image()).CombinedOutput(); err != nil {
+			return "", fmt.Errorf("no daemon with the image %s (pull it, or run `make image` and set REDIS_IMAGE): %w: %s",
+				cluster.Image(), err, strings.TrimSpace(string(output)))
 		}
 	case Chromium:
 		return firstProgram("chromium", "chromium-browser", "google-chrome")

@@ -69,13 +69,14 @@ func TestStore(t *testing.T) {
 		accesses []access
 		want     []check.Kind
 	}{
-		"in turn":           {[]access{read("A", 1), write("A", 1), write("A", 1), read("B", 2), write("B", 2)}, nil},
-		"late write":        {[]access{read("A", 1), read("B", 2), write("B", 2), write("A", 1)}, []check.Kind{check.LostUpdate, check.StaleWrite}},
-		"late and refused":  {[]access{read("A", 1), read("B", 2), write("B", 2), refused(write("A", 1))}, nil},
-		"after a new read":  {[]access{read("A", 1), read("B", 2), write("A", 1)}, []check.Kind{check.StaleWrite}},
-		"without tokens":    {[]access{read("A", 0), read("B", 0), write("A", 0), write("B", 0)}, []check.Kind{check.LostUpdate}},
-		"blind write":       {[]access{read("A", 1), write("A", 1), refused(read("B", 2)), write("B", 2)}, []check.Kind{check.LostUpdate}},
-		"on separate items": {[]access{read("A", 1), {Client: "B", Item: "y", Token: 2, Write: true}, write("A", 1)}, nil},
+		"in turn":            {[]access{read("A", 1), write("A", 1), write("A", 1), read("B", 2), write("B", 2)}, nil},
+		"late write":         {[]access{read("A", 1), read("B", 2), write("B", 2), write("A", 1)}, []check.Kind{check.LostUpdate, check.StaleWrite}},
+		"late and refused":   {[]access{read("A", 1), read("B", 2), write("B", 2), refused(write("A", 1))}, nil},
+		"after a new read":   {[]access{read("A", 1), read("B", 2), write("A", 1)}, []check.Kind{check.StaleWrite}},
+		"without tokens":     {[]access{read("A", 0), read("B", 0), write("A", 0), write("B", 0)}, []check.Kind{check.LostUpdate}},
+		"blind write":        {[]access{read("A", 1), write("A", 1), refused(read("B", 2)), write("B", 2)}, []check.Kind{check.LostUpdate}},
+		"jobs of one client": {[]access{read("A", 0), {Client: "A", Job: 1, Item: "x", Write: true}, write("A", 0)}, []check.Kind{check.LostUpdate}},
+		"on separate items":  {[]access{read("A", 1), {Client: "B", Item: "y", Token: 2, Write: true}, write("A", 1)}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			require.Equal(t, c.want, check.History(history.History{Accesses: c.accesses}, check.Minimum{}).Kinds())

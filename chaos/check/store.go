@@ -12,7 +12,12 @@ const never = -1
 type item struct {
 	newest    int            // the access with the largest token
 	lastWrite int            // the latest write
-	knows     map[string]int // by client: the latest write that it has read or made
+	knows     map[author]int // the latest write that each has read or made
+}
+
+type author struct {
+	client string
+	job    int
 }
 
 func storeViolations(accesses []history.Access) []Violation {
@@ -28,10 +33,10 @@ func storeViolations(accesses []history.Access) []Violation {
 		}
 		it := items[access.Item]
 		if it == nil {
-			it = &item{newest: i, lastWrite: never, knows: map[string]int{}}
+			it = &item{newest: i, lastWrite: never, knows: map[author]int{}}
 			items[access.Item] = it
 		}
-		newest := accesses[it.newest]
+		who, newest := author{access.Client, access.Job}, accesses[it.newest]
 		if access.Token > newest.Token {
 			it.newest = i
 		}
@@ -40,14 +45,14 @@ func storeViolations(accesses []history.Access) []Violation {
 				report(StaleWrite, it.newest, i, fmt.Sprintf("The store accepted a write of %q from %s after it had served %s, whose token was newer",
 					access.Item, access.Client, newest.Client))
 			}
-			if known, ok := it.knows[access.Client]; it.lastWrite != never && (!ok || known != it.lastWrite) {
+			if known, ok := it.knows[who]; it.lastWrite != never && (!ok || known != it.lastWrite) {
 				lost := accesses[it.lastWrite]
 				report(LostUpdate, it.lastWrite, i, fmt.Sprintf("%s set %q to %d without having read the %d that %s wrote",
 					access.Client, access.Item, access.Value, lost.Value, lost.Client))
 			}
 			it.lastWrite = i
 		}
-		it.knows[access.Client] = it.lastWrite
+		it.knows[who] = it.lastWrite
 	}
 	return found
 }

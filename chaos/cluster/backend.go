@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -59,6 +60,9 @@ func FindServer() (string, error) {
 	}
 	return "", fmt.Errorf("redis-server is %w: put it or valkey-server on PATH, or name it in REDIS_SERVER", ErrUnavailable)
 }
+
+// Image returns the container image for nodes: REDIS_IMAGE, or the official one.
+func Image() string { return cmp.Or(os.Getenv("REDIS_IMAGE"), "redis:7") }
 
 // Launch implements [Backend].
 func (Processes) Launch(spec Spec) (Server, error) {

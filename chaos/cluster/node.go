@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -82,6 +83,16 @@ func (n *Node) String() string { return "node " + n.Addr() }
 func (n *Node) Pid() (pid int) {
 	_ = n.whileUp(func(server Server) error { pid = server.Pid(); return nil })
 	return pid
+}
+
+// PeerAddr returns the host:port at which other nodes reach this one, or ""
+// while it is down. With containers it is not [Node.Addr].
+func (n *Node) PeerAddr() (addr string) {
+	_ = n.whileUp(func(server Server) error {
+		addr = net.JoinHostPort(server.PeerHost(), strconv.Itoa(n.Port()))
+		return nil
+	})
+	return addr
 }
 
 // Kill ends the server with SIGKILL, frozen or not, and returns when it is

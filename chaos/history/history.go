@@ -35,7 +35,6 @@ type Lease struct {
 	// The rest describes the holder, and has no bearing on a verdict.
 
 	Ending Ending        `json:"ending,omitempty"`
-	Told   time.Duration `json:"told,omitempty"` // when it learned of a loss
 	Done   time.Duration `json:"done,omitempty"` // when its work stopped, which may be after End
 }
 
@@ -47,13 +46,15 @@ const (
 	Released Ending = "released"
 	Lost     Ending = "lost"
 	Crashed  Ending = "crashed" // the holder was killed
+	Open     Ending = "open"    // the run ended first
 )
 
 // Access is one read or write of an item in the protected store. A write is
-// computed from the same client's latest read of that item.
+// computed from the latest read of that item by the same client and job.
 type Access struct {
 	At      time.Duration `json:"at"`
 	Client  string        `json:"client"`
+	Job     int           `json:"job,omitempty"`
 	Item    string        `json:"item"`
 	Write   bool          `json:"write,omitempty"`
 	Value   int64         `json:"value"`

@@ -1,0 +1,53 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
+GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+GOVULNCHECK ?= go run golang.org/x/vuln/cmd/govulncheck@latest
+LOCAL_IMAGE ?= quorumlock-redis:local
+
+# The race detector needs cgo, which a machine without a C compiler lacks.
+RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+MODULES := $(dir $(wildcard go.mod bench/go.mod))
+BUILD := go build -ldflags "-X main.version=$(VERSION)" -o bin/
+WITH_REDIS := scripts/with-redis.sh
+
+.PHONY: help build demo test chaos bench lint vuln up down image dist
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-6s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build both commands into bin/
+	$(BUILD) ./cmd/...
+
+demo: ## Sell stock while nodes die, then watch a failover and a GC pause
+	@$(BUILD) ./examples/stock ./cmd/redlock-chaos
+	@$(WITH_REDIS) bin/stock
+	@$(WITH_REDIS) bin/redlock-chaos run failover gc-pause
+
+test: ## Run every test, on real Redis
+	QUORUMLOCK_REQUIRE="redis,$$QUORUMLOCK_REQUIRE" $(WITH_REDIS) go test $(RACE) -count=1 ./...
+
+chaos: ## Run every chaos scenario, and write bin/chaos.html
+	@$(BUILD) ./cmd/redlock-chaos
+	@$(WITH_REDIS) bin/redlock-chaos run all --report bin/chaos.html
+
+bench: ## Measure Quorumlock against its peers
+	cd bench && ../$(WITH_REDIS) go run .
+
+lint: ## Run go vet and golangci-lint
+	for module in $(MODULES); do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run ./...) || exit; done
+
+vuln: ## Look for known vulnerabilities
+	$(GOVULNCHECK) ./...
+
+up: ## Start and initialise five nodes in Docker; PROFILE=sentinel adds a Sentinel set-up
+	@$(BUILD) ./cmd/redlock
+	@scripts/compose-up.sh $(COMPOSE) $(if $(PROFILE),--profile $(PROFILE))
+
+down: ## Remove what `make up` started
+	$(COMPOSE) --profile sentinel down --volumes
+
+image: ## Build a node image from the local Redis, for machines that cannot pull
+	@scripts/build-image.sh $(LOCAL_IMAGE)
+
+dist: ## Build release archives and checksums into dist/
+	scripts/dist.sh $(VERSION)

@@ -1,0 +1,196 @@
+package chaos
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/quorumlock/quorumlock/chaos/history"
+	"github.com/quorumlock/quorumlock/chaos/store"
+)
+
+// sightingInterval is how often a holder looks at its lease. It bounds what
+// the history misses of a lease whose holder is killed.
+const sightingInterval = 10 * time.Millisecond
+
+var drivers map[string]Driver
+
+// Serve names the drivers that [Run] may use. Call it first in main or
+// TestMain: in a client process it does not return.
+func Serve(named map[string]Driver) {
+	drivers = named
+	encoded, ok := os.LookupEnv(setupVariable)
+	if !ok {
+		return
+	}
+	if err := serve(encoded); !errors.Is(err, io.EOF) {
+		log.Fatal(err)
+	}
+	os.Exit(0) // the stage is gone
+}
+
+// server is the inside of a client process. Whatever goes wrong in it is
+// fatal, and the stage reports what it printed.
+type server struct {
+	name  string
+	clock clock
+	lock  Lock
+	store *store.Store
+
+	mu     sync.Mutex
+	events *json.Encoder
+	jobs   sync.Map // job number -> chan order
+}
+
+func serve(encoded string) (err error) {
+	var setup setup
+	if err := json.Unmarshal([]byte(encoded), &setup); err != nil {
+		return err
+	}
+	s := &server{name: setup.Name, events: json.NewEncoder(os.NewFile(3, "events"))}
+	if s.clock, err = newClock(); err != nil {
+		return err
+	}
+	if s.store, err = store.Open(setup.Store); err != nil {
+		return err
+	}
+	if s.lock, err = drivers[setup.Driver](setup.Target); err != nil {
+		return err
+	}
+	s.emit(event{Reply: true, OK: true})
+	for orders := json.NewDecoder(os.Stdin); ; {
+		var next order
+		if err := orders.Decode(&next); err != nil {
+			return err
+		}
+		if next.Verb == verbLock {
+			go s.run(next.Job, next.Request)
+		} else if steps, ok := s.jobs.Load(next.Job); ok {
+			steps.(chan order) <- next
+		}
+	}
+}
+
+func (s *server) emit(e event) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.events.Encode(e); err != nil {
+		log.Fatal(err)
+	}
+}
+
+// run is the life of one job.
+func (s *server) run(job int, request Request) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	stopWaiting := func() bool { return false }
+	if request.Wait > 0 {
+		stopWaiting = time.AfterFunc(request.Wait, cancel).Stop
+	}
+	granted, requested := false, s.clock.now()
+	err := s.lock(ctx, request, func(lease Lease) {
+		now := s.clock.now()
+		if granted {
+			log.Panicf("the lock on %q called its work twice", request.Names)
+		}
+		granted = true
+		stopWaiting()
+		h := &holder{server: s, job: job, request: request, lease: lease}
+		h.hold(grant{Requested: requested, Granted: now, Token: lease.Token()})
+	})
+	if !granted && ctx.Err() == nil {
+		log.Panicf("the lock on %q gave up by itself: %v", request.Names, err)
+	}
+	s.emit(event{Job: job, Reply: true, OK: granted && err == nil})
+}
+
+// holder is a job that has been granted its lock.
+type holder struct {
+	*server
+	job     int
+	request Request
+	lease   Lease
+	permit  int
+	read    []history.Access // the latest read of each item
+}
+
+// hold obeys orders, and reports on the lease, until it is told to unlock.
+func (h *holder) hold(grant grant) {
+	if h.request.Permits > 0 {
+		h.permit = h.lease.(interface{ Permit() int }).Permit()
+		grant.Permit = h.permit
+	}
+	steps := make(chan order, 1)
+	h.jobs.Store(h.job, steps)
+	defer h.jobs.Delete(h.job)
+	ticker := time.NewTicker(sightingInterval)
+	defer ticker.Stop()
+
+	h.emit(event{Job: h.job, Grant: &grant, Sighting: h.look(), Reply: true, OK: true})
+	for {
+		select {
+		case <-ticker.C:
+			h.emit(event{Job: h.job, Sighting: h.look()})
+		case step := <-steps:
+			if step.Verb == verbUnlock {
+				last := h.look()
+				last.Last = true
+				h.emit(event{Job: h.job, Sighting: last})
+				return
+			}
+			ok := h.obey(step)
+			h.emit(event{Job: h.job, Sighting: h.look(), Reply: true, OK: ok})
+		}
+	}
+}
+
+// look reads the clock first, so a lease that is valid was valid at that reading.
+func (h *holder) look() *sighting {
+	at := h.clock.now()
+	valid := h.lease.Err() == nil
+	return &sighting{At: at, Valid: valid, Until: h.clock.instant(h.lease.Until())}
+}
+
+func (h *holder) obey(step order) bool {
+	switch step.Verb {
+	case verbRead:
+		h.read = nil
+		for _, item := range slices.Compact(slices.Sorted(slices.Values(h.request.Names))) {
+			if h.request.Permits > 0 {
+				item = fmt.Sprintf("%s #%d", item, h.permit)
+			}
+			h.read = append(h.read, h.access(history.Access{Client: h.name, Job: h.job, Item: item, Token: h.lease.Token()}))
+		}
+		return !slices.ContainsFunc(h.read, func(read history.Access) bool { return read.Refused })
+	case verbWrite:
+		accepted := len(h.read) > 0
+		for _, access := range h.read {
+			access.Write, access.Value = true, access.Value-1
+			if access.Refused || h.access(access).Refused {
+				accepted = false
+			}
+		}
+		return accepted
+	case verbExtend:
+		return h.lease.(interface {
+			Extend(context.Context, time.Duration) error
+		}).Extend(context.Background(), step.Extend) == nil
+	default:
+		return h.lease.Err() == nil
+	}
+}
+
+func (h *holder) access(access history.Access) history.Access {
+	access, err := h.store.Do(context.Background(), access)
+	if err != nil {
+		log.Fatalf("the store failed: %v", err)
+	}
+	return access
+}

@@ -1,0 +1,97 @@
+package chaos
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/quorumlock/quorumlock/chaos/store"
+)
+
+// The stage and a client process exchange JSON: orders on standard input, and
+// events on file descriptor 3, which leaves the driver free to print.
+
+// setupVariable holds a client's setup. Its presence makes a process a client.
+const setupVariable = "REDLOCK_CHAOS_CLIENT"
+
+type setup struct {
+	Name   string
+	Driver string
+	Target Target
+	Store  store.Config
+}
+
+type verb string
+
+const (
+	verbLock   verb = "lock"
+	verbCheck  verb = "check"
+	verbRead   verb = "read"
+	verbWrite  verb = "write"
+	verbExtend verb = "extend"
+	verbUnlock verb = "unlock"
+)
+
+// order is one step of a job. Each is answered by one event with Reply set.
+type order struct {
+	Job     int
+	Verb    verb
+	Request Request       `json:",omitzero"`
+	Extend  time.Duration `json:",omitzero"`
+}
+
+// event is news of a job. Job 0 is the process itself, saying that it is ready.
+type event struct {
+	Job      int
+	Grant    *grant    `json:",omitzero"`
+	Sighting *sighting `json:",omitzero"`
+	Reply    bool      `json:",omitzero"`
+	OK       bool      `json:",omitzero"`
+}
+
+type grant struct {
+	Requested, Granted instant
+	Token              int64
+	Permit             int
+}
+
+// sighting is what the holder believed of its lease at one instant.
+type sighting struct {
+	At, Until instant
+	Valid     bool
+	Last      bool // the holder is about to unlock
+}
+
+// instant is a reading of the machine's monotonic clock. Unlike the one in a
+// time.Time, it means the same in every process.
+type instant int64
+
+// clock turns times of this process into instants.
+type clock struct {
+	local   time.Time
+	machine instant
+}
+
+// newClock pairs the two readings. It errs by less than the quickest try took.
+func newClock() (clock, error) {
+	var best clock
+	quickest := time.Hour
+	for range 100 {
+		var machine unix.Timespec
+		before := time.Now()
+		if err := unix.ClockGettime(runtimeClock, &machine); err != nil {
+			return clock{}, err
+		}
+		if took := time.Since(before); took < quickest {
+			quickest, best = took, clock{before, instant(machine.Nano())}
+		}
+	}
+	return best, nil
+}
+
+func (c clock) instant(t time.Time) instant { return c.machine + instant(t.Sub(c.local)) }
+
+func (c clock) now() instant { return c.instant(time.Now()) }
+
+// offset returns how long after the making of the clock i was.
+func (c clock) offset(i instant) time.Duration { return time.Duration(i - c.machine) }

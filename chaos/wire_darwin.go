@@ -1,0 +1,6 @@
+package chaos
+
+import "golang.org/x/sys/unix"
+
+// runtimeClock is the clock behind Go's monotonic time.
+const runtimeClock = unix.CLOCK_UPTIME_RAW

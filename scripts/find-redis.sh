@@ -41,7 +41,7 @@ fetch_with_apt() {
 
 	cat >redis-server <<-'WRAPPER'
 		#!/bin/sh
-		root=$(dirname "$0")/root
+		root=${0%/*}/root
 		for dir in "$root"/usr/lib/*-linux-* "$root"/lib/*-linux-*; do
 			LD_LIBRARY_PATH=$dir${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 		done

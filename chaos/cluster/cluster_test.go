@@ -155,3 +155,27 @@ func TestNothingOutlivesAKilledParent(t *testing.T) {
 		return os.IsNotExist(err)
 	}, 20*time.Second, 10*time.Millisecond)
 }
+
+func TestSentinelTopologyReplicatesUnlessStalled(t *testing.T) {
+	t.Parallel()
+	chaostest.Need(t, chaostest.Redis)
+	c, err := cluster.StartSentinel(t.Context(), cluster.Config{})
+	require.NoError(t, err)
+	defer c.Close()
+	master, replica := c.Nodes[cluster.Master], c.Nodes[cluster.Replica]
+	known := chaostest.Do(t, c.Nodes[cluster.Sentinel], "SENTINEL", "GET-MASTER-ADDR-BY-NAME", cluster.MasterName).Strings()
+	require.Equal(t, master.PeerAddr(), net.JoinHostPort(known[0], known[1]))
+
+	require.NoError(t, master.StallReplication(t.Context()))
+	chaostest.Do(t, master, "SET", "k", "v")
+	replicated := func() bool {
+		reply, err := replica.Do(t.Context(), "GET", "k")
+		return err == nil && !reply.Nil
+	}
+	for range 20 {
+		require.False(t, replicated())
+		time.Sleep(10 * time.Millisecond)
+	}
+	require.NoError(t, master.ResumeReplication(t.Context()))
+	require.Eventually(t, replicated, 20*time.Second, 20*time.Millisecond)
+}

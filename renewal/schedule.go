@@ -1,0 +1,127 @@
+package renewal
+
+import (
+	"errors"
+	"time"
+
+	"github.com/quorumlock/quorumlock/drift"
+)
+
+const (
+	// maxGrid is how much a renewal may be brought forward to share a batch.
+	maxGrid       = 100 * time.Millisecond
+	maxRetryDelay = time.Second
+	// maxOverdue is how long a round may go unanswered before another is sent.
+	maxOverdue = 2 * time.Second
+	// firstRepair follows the grant once its rivals have withdrawn. A lock won on
+	// a bare majority would otherwise be lost to a single failure.
+	firstRepair = 100 * time.Millisecond
+)
+
+var errOverdue = errors.New("no majority has answered the renewal")
+
+// chores are the calls to the holder that a visit found due.
+type chores struct {
+	round                Round // if its lease is set
+	repair               time.Duration
+	overdue, low, isLong bool
+}
+
+// visit does whatever is due at tick. The leases of one tick share it as the
+// start of their rounds, which keeps them in one batch from then on.
+func (l *Lease) visit(tick drift.Instant) {
+	var due chores
+	cause := l.whileValid(func(drift.Instant) {
+		due = l.plan(tick)
+		l.schedule()
+	})
+	if cause != nil {
+		l.linger(tick)
+		return
+	}
+	if due.round.lease != nil {
+		l.holder.Confirm(due.round)
+	}
+	if due.repair > 0 {
+		l.holder.Repair(due.repair)
+	}
+	if due.overdue {
+		l.holder.Warn(RenewalFailed, errOverdue)
+	}
+	if due.low {
+		l.holder.Warn(ValidityLow, nil)
+	}
+	if due.isLong {
+		l.holder.Warn(LongHold, nil)
+	}
+}
+
+func (l *Lease) plan(now drift.Instant) (due chores) {
+	if !l.final && now.Reached(l.renewAt) {
+		due.round, due.overdue = l.round(now), l.asking
+		if l.asking && l.failure == nil {
+			l.failure = errOverdue
+		}
+		l.asking, l.renewAt = true, now.Add(min(l.interval(), maxOverdue))
+	}
+	if !l.repaired && now.Reached(l.repairAt()) {
+		l.repaired, due.repair = true, l.ttl(now)
+	}
+	if !l.final && !l.warnedLow && now.Reached(l.lowAt()) {
+		l.warnedLow, due.low = true, true
+	}
+	if !l.warnedLong && now.Reached(l.longAt()) {
+		l.warnedLong, due.isLong = true, true
+	}
+	return due
+}
+
+// schedule books the next visit of a valid lease.
+func (l *Lease) schedule() {
+	next := l.deadline()
+	if !l.final {
+		next = drift.Earlier(next, l.renewAt)
+	}
+	if !l.repaired {
+		next = drift.Earlier(next, l.repairAt())
+	}
+	if !l.final && !l.warnedLow {
+		next = drift.Earlier(next, l.lowAt())
+	}
+	if !l.warnedLong {
+		next = drift.Earlier(next, l.longAt())
+	}
+	l.dog.book(l, next)
+}
+
+// linger keeps an ended lease on the books while its lock may be on the nodes,
+// so that Stop can hand it back for release.
+func (l *Lease) linger(now drift.Instant) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.forgotten || now.Reached(l.expires) {
+		l.dog.remove(l)
+	} else {
+		l.dog.book(l, l.expires)
+	}
+}
+
+func (l *Lease) interval() time.Duration {
+	if l.terms.Fixed {
+		return drift.Interval(l.dog.guard, l.dog.guard)
+	}
+	return drift.Interval(l.terms.TTL, l.dog.guard)
+}
+
+func (l *Lease) repairAt() drift.Instant {
+	delay := min(l.interval()/2, firstRepair)
+	return l.granted.Add(delay).Truncate(delay/2 + 1)
+}
+
+func (l *Lease) lowAt() drift.Instant {
+	return l.until.Add(-l.interval())
+}
+
+func (l *Lease) longAt() drift.Instant {
+	return l.granted.Add(l.dog.longHold)
+}

@@ -1,0 +1,163 @@
+package renewal
+
+import (
+	"container/heap"
+	"sync"
+	"time"
+
+	"github.com/quorumlock/quorumlock/drift"
+)
+
+// maxSleep bounds how long a suspend, which stops timers, goes unnoticed.
+const maxSleep = 250 * time.Millisecond
+
+// A Watchdog visits each of its leases when something is due.
+type Watchdog struct {
+	guard, longHold time.Duration
+	stop, stopped   chan struct{}
+
+	mu     sync.Mutex // taken after a Lease's
+	agenda agenda
+	timer  *time.Timer
+	armed  bool
+	wakeAt drift.Instant // if armed
+}
+
+// NewWatchdog starts a watchdog for nodes with the given restart guard. It warns
+// of leases that are held for longHold.
+func NewWatchdog(guard, longHold time.Duration) *Watchdog {
+	w := &Watchdog{
+		guard:    guard,
+		longHold: longHold,
+		stop:     make(chan struct{}),
+		stopped:  make(chan struct{}),
+		timer:    time.NewTimer(maxSleep),
+	}
+	go w.run()
+	return w
+}
+
+// Watch makes l the lease of a lock whose first round was sent after start and
+// has been won. It reports false, and leaves l unused, if the window has closed.
+func (w *Watchdog) Watch(l *Lease, holder Holder, terms Terms, start drift.Instant) bool {
+	now := drift.Now()
+	if now.Since(start) >= drift.Window(terms.TTL, w.guard) {
+		return false
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.dog, l.holder, l.terms = w, holder, terms
+	l.granted, l.until, l.expires = now, start, start
+	l.confirm(Round{TTL: terms.TTL, start: start, prolong: true})
+	l.schedule()
+	return true
+}
+
+// Stop ends the goroutine, and returns the holders of the leases that are valid
+// or whose locks may still be on the nodes. Watch must not be called afterwards.
+func (w *Watchdog) Stop() []Holder {
+	close(w.stop)
+	<-w.stopped
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	holders := make([]Holder, len(w.agenda))
+	for i, l := range w.agenda {
+		holders[i] = l.holder
+	}
+	return holders
+}
+
+func (w *Watchdog) run() {
+	defer close(w.stopped)
+	for {
+		select {
+		case <-w.stop:
+			return
+		case <-w.timer.C:
+		}
+		tick := drift.Now()
+		for l := w.due(tick); l != nil; l = w.due(tick) {
+			l.visit(tick)
+		}
+	}
+}
+
+// due returns a lease to visit, which the visit books again or removes. When
+// there is none it sets the timer.
+func (w *Watchdog) due(tick drift.Instant) *Lease {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.agenda) == 0 {
+		w.armed = false
+		return nil
+	}
+	first := w.agenda[0]
+	if tick.Reached(first.slot.at) {
+		return first
+	}
+	w.arm(first.slot.at)
+	return nil
+}
+
+func (w *Watchdog) arm(at drift.Instant) {
+	now := drift.Now()
+	sleep := min(now.Until(at), maxSleep)
+	w.armed, w.wakeAt = true, now.Add(sleep)
+	w.timer.Reset(sleep)
+}
+
+// book sets the time of l's next visit. A lease that is released at once leaves
+// the timer alone, so short locks cost the watchdog's goroutine nothing.
+func (w *Watchdog) book(l *Lease, at drift.Instant) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	l.slot.at = at
+	if l.slot.booked {
+		heap.Fix(&w.agenda, l.slot.index)
+	} else {
+		heap.Push(&w.agenda, l)
+	}
+	if !w.armed || at.Before(w.wakeAt) {
+		w.arm(at)
+	}
+}
+
+func (w *Watchdog) remove(l *Lease) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if l.slot.booked {
+		heap.Remove(&w.agenda, l.slot.index)
+	}
+}
+
+// A slot is a lease's position in the agenda.
+type slot struct {
+	at     drift.Instant
+	index  int
+	booked bool
+}
+
+// An agenda is a heap of leases, the next to visit first.
+type agenda []*Lease
+
+func (a agenda) Len() int           { return len(a) }
+func (a agenda) Less(i, j int) bool { return a[i].slot.at.Before(a[j].slot.at) }
+
+func (a agenda) Swap(i, j int) {
+	a[i], a[j] = a[j], a[i]
+	a[i].slot.index, a[j].slot.index = i, j
+}
+
+func (a *agenda) Push(x any) {
+	l := x.(*Lease)
+	l.slot.index, l.slot.booked = len(*a), true
+	*a = append(*a, l)
+}
+
+func (a *agenda) Pop() any {
+	last := len(*a) - 1
+	l := (*a)[last]
+	(*a)[last], *a = nil, (*a)[:last]
+	l.slot.booked = false
+	return l
+}

@@ -6,9 +6,10 @@ import "sync"
 // Each question has a Round of its own, so a late answer cannot count for a
 // later one. It is safe for concurrent use after Open.
 type Round[A any] struct {
-	mu      sync.Mutex
-	tally   Tally
-	dissent []A
+	mu       sync.Mutex
+	tally    Tally
+	answered uint64
+	dissent  []A
 }
 
 // A Count is a Round at one moment.
@@ -17,6 +18,8 @@ type Count[A any] struct {
 	NextToken int64
 	Yes       int
 	Missing   int
+	// Answered has a bit for each node that has answered.
+	Answered uint64
 	// Dissent holds the answers that did not count as a yes. It is read-only.
 	Dissent []A
 }
@@ -33,12 +36,13 @@ func (r *Round[A]) Open(nodes int, token int64) {
 
 // Record adds a node's answer and returns the new count. Once the round is
 // carried it ignores the stragglers, and reports false.
-func (r *Round[A]) Record(vote Vote, answer A) (Count[A], bool) {
+func (r *Round[A]) Record(node int, vote Vote, answer A) (Count[A], bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if len(r.tally.voters) >= Majority(r.tally.nodes) {
 		return Count[A]{}, false
 	}
+	r.answered |= 1 << node
 	if !r.tally.Add(vote) {
 		r.dissent = append(r.dissent, answer)
 	}
@@ -58,6 +62,7 @@ func (r *Round[A]) count() Count[A] {
 		NextToken: r.tally.NextToken(),
 		Yes:       len(r.tally.voters),
 		Missing:   r.tally.nodes - r.tally.answered,
+		Answered:  r.answered,
 		Dissent:   r.dissent,
 	}
 }

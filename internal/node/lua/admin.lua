@@ -1,0 +1,94 @@
+-- What operators ask of a node. ARGV is the command and its arguments.
+
+local commands = {}
+
+-- init makes the node vote at once, if it is still the one that was read (P3).
+function commands.init(expected, guard, mayEvict)
+  local unfit = unfitness(true, mayEvict == 'true')
+  local stored = call('HGET', MARKER, 'format')
+  if unfit or (stored and tonumber(stored) > FORMAT) then
+    return refuse(unfit or 'format ' .. stored)
+  elseif expected ~= identity then
+    return { err = 'ERR the node restarted or changed its role during init; try again' }
+  end
+  mark(guard, digits(now))
+  return 1
+end
+
+function commands.identity()
+  return { runID, identity }
+end
+
+-- revoke replaces every entry with a tombstone that outlasts their leases (P14).
+function commands.revoke(key, guard, votingAge, ttl)
+  local unfit = unfitness() or standing(guard, votingAge)
+  if unfit then
+    return refuse(unfit)
+  end
+  local holder = occupant(key)
+  if holder and not holder.owner then
+    return { err = 'ERR the key was not written by this library, and is left alone' }
+  end
+  -- The tombstone goes in first, so that no failure leaves the key free.
+  store(key, REVOKED, 'holds=0 h0=0 at=' .. digits(nowMs), ttl, true)
+  for _, owner in ipairs(call('HKEYS', key)) do
+    if owner ~= REVOKED then
+      call('HDEL', key, owner)
+    end
+  end
+  return { runID }
+end
+
+-- contents returns key, what is at it if not ours, its TTL and its entries.
+local function contents(key)
+  local ttl = call('PTTL', key)
+  local sample = ttl >= 0 and onHash('HRANDFIELD', key, 1, 'WITHVALUES')
+  if sample and parse(sample[2]) then
+    return { key, '', ttl, call('HGETALL', key) }
+  end
+  return { key, ttl == -2 and '' or ttl == -1 and 'data' or 'foreign', ttl, {} }
+end
+
+function commands.inspect(key)
+  return { runID, now, { contents(key) }, call('HGETALL', PLACES .. key) }
+end
+
+function commands.scan(cursor, pattern)
+  local page, locks = call('SCAN', cursor, 'MATCH', pattern, 'COUNT', 1000, 'TYPE', 'hash'), {}
+  for _, key in ipairs(page[2]) do
+    local readable, found = pcall(contents, key)
+    if readable and found[4][1] then
+      locks[#locks + 1] = found
+    end
+  end
+  return { runID, now, locks, page[1] }
+end
+
+-- rights tries each command that the scripts use, on a scratch key, and returns
+-- the refusals as pairs of command and error.
+function commands.rights(key)
+  local refusals = {}
+  local function try(...)
+    local reply = redis.pcall(...)
+    if type(reply) == 'table' and reply.err then
+      refusals[#refusals + 1] = string.lower((...))
+      refusals[#refusals + 1] = reply.err
+    end
+  end
+  try('HSET', key, 'check', '')
+  try('PEXPIRE', key, 1000)
+  try('HGET', key, 'check')
+  try('HMGET', key, 'check')
+  try('HRANDFIELD', key)
+  try('HDEL', key, 'check')
+  try('ZADD', key, 0, 'check')
+  try('PEXPIRE', key, 1000)
+  try('ZRANGE', key, 0, 0)
+  try('ZREM', key, 'check')
+  try('EXISTS', key)
+  try('PTTL', key)
+  try('PUBLISH', '__redlock__:wake:check', '')
+  return refusals
+end
+
+return commands[ARGV[1]](unpack(ARGV, 2))

@@ -1,0 +1,134 @@
+package node
+
+import "slices"
+
+const (
+	// MaxQueued is how many operations may wait for one node before new takes are refused.
+	MaxQueued = 1 << 18
+	// maxBatchKeys keeps a script call under a millisecond or so.
+	maxBatchKeys = 256
+	minSweep     = 1024
+)
+
+// A parcel is an operation on its way to one node.
+type parcel struct {
+	op *Op
+	// first marks the write before which the node had nothing of the claim.
+	first bool
+	// resent marks an operation that may have run already, on a connection that was reset.
+	resent bool
+}
+
+// An outbox holds one node's unsent operations. Its owner's lock guards it.
+type outbox struct {
+	bit            Set
+	urgent, normal []parcel
+	sweepAt        int
+	// debts are the undo operations that the node could not be given (P8). Nothing
+	// is written to a node that is down, so they are bounded by what it held.
+	debts []parcel
+}
+
+// moot reports whether op has lost its purpose, and needs no answer.
+func moot(op *Op) bool {
+	return !op.Kind.undoes() && op.Claim.ended.Load()
+}
+
+// needless reports whether op concerns a claim that the node never got.
+func (o *outbox) needless(op *Op) bool {
+	return !op.Kind.writes() && op.Claim.sent.Load()&o.bit == 0
+}
+
+func (o *outbox) len() int {
+	return len(o.urgent) + len(o.normal)
+}
+
+// add reports false if the outbox is full. Renewals and undo operations always
+// fit, being bounded by the takes before them.
+func (o *outbox) add(op *Op) bool {
+	if o.len() >= o.sweepAt {
+		// A frozen node would otherwise pile up every lock that comes and goes.
+		isMoot := func(p parcel) bool { return moot(p.op) }
+		o.urgent, o.normal = slices.DeleteFunc(o.urgent, isMoot), slices.DeleteFunc(o.normal, isMoot)
+		o.sweepAt = max(minSweep, o.len()+o.len()/8)
+	}
+	switch {
+	case op.Urgent:
+		o.urgent = append(o.urgent, parcel{op: op})
+	case op.Kind.writes() && len(o.normal) >= MaxQueued:
+		return false
+	default:
+		o.normal = append(o.normal, parcel{op: op})
+	}
+	return true
+}
+
+// pack moves the next operations to batch, and those that need no sending to unsent.
+func (o *outbox) pack(batch, unsent []parcel) (_, _ []parcel) {
+	keys := 0
+	for _, lane := range [...]*[]parcel{&o.urgent, &o.normal} {
+		taken := 0
+		for _, p := range *lane {
+			claim := p.op.Claim
+			// Calls under way have no order, so a claim waits for its last write.
+			if keys >= maxBatchKeys || (p.op.Kind != Renew && !moot(p.op) && claim.flying.Load()&o.bit != 0) {
+				break
+			}
+			taken++
+			switch {
+			case moot(p.op):
+			case o.needless(p.op):
+				unsent = append(unsent, p)
+			default:
+				p.first = p.op.Kind.writes() && claim.sent.Or(o.bit)&o.bit == 0
+				batch, keys = append(batch, p), keys+len(claim.Keys)
+			}
+		}
+		clear((*lane)[:taken])
+		if taken == len(*lane) && cap(*lane) <= minSweep {
+			*lane = (*lane)[:0]
+		} else {
+			*lane = (*lane)[taken:]
+		}
+	}
+	for _, p := range batch {
+		if p.op.Kind.writes() {
+			p.op.Claim.flying.Or(o.bit)
+		}
+	}
+	return batch, unsent
+}
+
+// resend puts parcels back at the front.
+func (o *outbox) resend(parcels []parcel) {
+	o.normal = slices.Insert(o.normal, 0, parcels...)
+}
+
+// owe keeps an undo operation that failed, to send it when the node is back.
+func (o *outbox) owe(op *Op) {
+	if op.Kind.undoes() && !o.needless(op) {
+		o.debts = append(o.debts, parcel{op: &Op{Terms: op.Terms, Claim: op.Claim}})
+	}
+}
+
+func (o *outbox) repay() {
+	if len(o.debts) > 0 {
+		o.resend(o.debts)
+		o.debts = nil
+	}
+}
+
+// owes reports whether an undo operation is waiting to be sent.
+func (o *outbox) owes() bool {
+	return slices.ContainsFunc(o.normal, func(p parcel) bool { return p.op.Kind.undoes() })
+}
+
+// abandon empties the outbox and returns what it held.
+func (o *outbox) abandon() []parcel {
+	all := slices.Concat(o.urgent, o.normal)
+	o.urgent, o.normal = nil, nil
+	for _, p := range all {
+		o.owe(p.op)
+	}
+	return all
+}

@@ -1,0 +1,203 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+	"time"
+)
+
+// A session is the life of one connection. The node's lock guards its counters.
+type session struct {
+	conn    Conn
+	fail    context.CancelCauseFunc
+	running sync.WaitGroup
+
+	senders int
+	calls   int  // under way
+	failed  bool // no more are to start
+	used    bool // since the last heartbeat
+	touch   bool // send a batch even if it is empty
+}
+
+// Submit queues ops, in order and together. It does not block.
+func (n *Node) Submit(ops ...*Op) {
+	type verdict struct {
+		op     *Op
+		status Status
+		err    error
+	}
+	verdicts := make([]verdict, 0, 4)
+
+	n.mu.Lock()
+	for _, op := range ops {
+		switch {
+		case n.outbox.needless(op):
+			verdicts = append(verdicts, verdict{op: op, status: Unsent})
+		case n.phase == closed || (n.phase == down && !op.Patient):
+			n.outbox.owe(op)
+			verdicts = append(verdicts, verdict{op: op, err: n.err})
+		case !n.outbox.add(op):
+			verdicts = append(verdicts, verdict{op: op, err: ErrOverloaded})
+		case n.phase == down:
+			select {
+			case n.redial <- struct{}{}:
+			default:
+			}
+		}
+	}
+	n.mu.Unlock()
+
+	if len(verdicts) < len(ops) {
+		n.work.Signal()
+	}
+	for _, v := range verdicts {
+		n.answer(v.op, Answer{Status: v.status, Err: v.err})
+	}
+}
+
+func (n *Node) answer(op *Op, answer Answer) {
+	if op.Sink != nil {
+		answer.Node = n.config.Index
+		op.Sink.Answer(answer)
+	}
+}
+
+func (n *Node) addSender(s *session) {
+	s.senders++
+	s.running.Go(func() { n.send(s) })
+}
+
+// send makes one call after another, each with all that is waiting. A near node
+// has one sender; a far one gets more, so that nothing waits out a round trip.
+func (n *Node) send(s *session) {
+	var (
+		batch, unsent []parcel
+		ops           []*Op
+		answers       []Answer
+		more          bool
+	)
+	for {
+		if batch, unsent, more = n.next(s, batch[:0], unsent[:0]); !more {
+			return
+		}
+		ops, answers = ops[:0], answers[:0]
+		for _, p := range batch {
+			ops, answers = append(ops, p.op), append(answers, Answer{})
+		}
+		for _, p := range unsent {
+			n.answer(p.op, Answer{Status: Unsent})
+		}
+		var stamp Stamp
+		var err error
+		if len(batch) > 0 || len(unsent) == 0 {
+			stamp, err = n.call(s.conn, ops, answers)
+		}
+		n.settle(s, batch, answers, err)
+		for i, p := range batch {
+			if p.op != nil {
+				answers[i].Server, answers[i].VotesIn = stamp.Server, stamp.VotesIn
+				n.answer(p.op, answers[i])
+			}
+		}
+		clear(batch)
+		clear(unsent)
+		clear(ops)
+	}
+}
+
+// next waits for work and counts it as a call. It reports false when s is over.
+func (n *Node) next(s *session, batch, unsent []parcel) (_, _ []parcel, _ bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for n.session == s && !s.failed {
+		if window := n.timing.window(); s.calls < window {
+			batch, unsent = n.outbox.pack(batch, unsent)
+			if len(batch)+len(unsent) > 0 || s.touch {
+				s.touch, s.used = s.touch && len(batch) == 0 && len(unsent) > 0, len(batch) > 0
+				if s.calls++; s.calls == s.senders && s.calls < window {
+					n.addSender(s)
+				} else if s.calls < window && n.outbox.len() > 0 {
+					n.work.Signal()
+				}
+				return batch, unsent, true
+			}
+		}
+		n.work.Wait()
+	}
+	return nil, nil, false
+}
+
+func (n *Node) call(conn Conn, ops []*Op, answers []Answer) (Stamp, error) {
+	sent := time.Now()
+	stamp, err := conn.Run(ops, answers)
+	if err == nil {
+		n.timing.record(sent, stamp.Clock, time.Now())
+	}
+	if !broken(err) {
+		n.report(Health{Err: err, Server: stamp.Server, VotesIn: stamp.VotesIn})
+	}
+	return stamp, err
+}
+
+// settle records what a call says of each claim. It takes out of batch what is to
+// be sent again: operations are idempotent, so a reset connection is worth one retry.
+func (n *Node) settle(s *session, batch []parcel, answers []Answer, err error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	retry := broken(err) && !errors.Is(err, os.ErrDeadlineExceeded)
+	var again []parcel
+	for i, p := range batch {
+		if p.op.Kind.writes() {
+			p.op.Claim.flying.And(^n.bit)
+		}
+		switch {
+		case err == nil:
+			n.note(p, &answers[i])
+		case retry && !p.resent:
+			again, batch[i].op = append(again, parcel{op: p.op, resent: true}), nil
+		default:
+			if p.first && !broken(err) {
+				p.op.Claim.sent.And(^n.bit)
+			}
+			n.outbox.owe(p.op)
+			answers[i] = Answer{Err: err}
+		}
+	}
+	if broken(err) {
+		n.outbox.resend(again)
+		s.failed = true
+		s.fail(err)
+	} else if err == nil {
+		n.outbox.repay()
+	}
+	s.calls--
+	n.drained.Broadcast()
+}
+
+func (n *Node) note(p parcel, answer *Answer) {
+	claim := p.op.Claim
+	switch {
+	case p.op.Kind.undoes():
+		// Gone is news only from a node that had the lock before this release ran.
+		if answer.Status == Gone && p.resent {
+			answer.Status = Done
+		} else if answer.Status == Gone && claim.held.Load()&n.bit == 0 {
+			answer.Status = Unsent
+		}
+	case answer.Status == Gone:
+		claim.held.And(^n.bit)
+	case answer.Refused():
+		if p.first {
+			claim.sent.And(^n.bit)
+		}
+	default:
+		if !p.first {
+			claim.sent.Or(n.bit) // an earlier take in this batch may have been refused
+		}
+		if answer.Status == Done {
+			claim.held.Or(n.bit)
+		}
+	}
+}

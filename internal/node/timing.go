@@ -1,0 +1,66 @@
+package node
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// callSpacing is how much round trip earns one more call under way. Below it,
+	// waiting for the next batch is cheaper than a call of one's own.
+	callSpacing = 250 * time.Microsecond
+	maxCalls    = 64
+	// minSamples keeps a slow first call from passing for a slow link.
+	minSamples = 4
+)
+
+// timing is what the calls so far say of a node's distance and clock.
+type timing struct {
+	mu      sync.Mutex
+	samples int
+	fastest time.Duration // on this connection; load cannot inflate it
+
+	calls, usual, offset atomic.Int64
+}
+
+func (t *timing) reset() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.samples = 0
+	t.calls.Store(0)
+}
+
+func (t *timing) record(sent, clock, received time.Time) {
+	took := received.Sub(sent)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	usual := time.Duration(t.usual.Load())
+	if t.samples++; t.samples == 1 {
+		t.fastest, usual = took, took
+	}
+	t.fastest = min(t.fastest, took)
+	t.usual.Store(int64(usual + (min(took, 4*usual+time.Millisecond)-usual)/4))
+	if t.samples >= minSamples {
+		t.calls.Store(min(int64(t.fastest/callSpacing), maxCalls))
+	}
+	// The node read its clock between sent and received. The offset moves only as
+	// far as that forces it, so it stays zero while the clocks agree.
+	offset := time.Duration(t.offset.Load())
+	t.offset.Store(int64(min(max(offset, clock.Sub(received)), clock.Sub(sent)+time.Microsecond)))
+}
+
+// window is how many calls may be under way at once.
+func (t *timing) window() int {
+	return max(1, int(t.calls.Load()))
+}
+
+// RoundTrip is how long the node's calls have lately taken.
+func (n *Node) RoundTrip() time.Duration {
+	return time.Duration(n.timing.usual.Load())
+}
+
+// ClockOffset is how far the node's clock is known to be ahead of the client's.
+func (n *Node) ClockOffset() time.Duration {
+	return time.Duration(n.timing.offset.Load())
+}

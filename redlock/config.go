@@ -1,0 +1,124 @@
+package redlock
+
+import (
+	"cmp"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/quorumlock/quorumlock/internal/node"
+)
+
+// Limits. Past one, a call fails at once with [ErrInvalid], or [ErrOverloaded] for MaxQueued.
+const (
+	MaxNodes = node.MaxNodes
+	// MaxNameLength is in bytes, and applies to [Config.Prefix] too.
+	MaxNameLength = 1024
+	// MaxLabelLength is in bytes.
+	MaxLabelLength = 1024
+	// MaxNames is for one call of [Client.LockAll].
+	MaxNames   = 1000
+	MaxPermits = 1024
+	// MinTTL and MaxTTL apply to fixed leases and the restart guard too.
+	MinTTL = 10 * time.Millisecond
+	MaxTTL = 30 * 24 * time.Hour
+	// MaxQueued is how many operations may wait to be sent to one node.
+	MaxQueued = node.MaxQueued
+)
+
+const (
+	defaultTTL          = 30 * time.Second
+	defaultRestartGuard = 30 * time.Second
+	defaultLongHold     = 10 * time.Minute
+)
+
+// Config describes a [Client]. Only Nodes is required.
+type Config struct {
+	// Nodes are independent Redis masters: host, host:port, or a redis://,
+	// rediss:// or unix:// URL. An entry may also be a list, separated by commas
+	// or white space.
+	Nodes []string
+	// Username and Password are for the nodes whose URL has none.
+	Username, Password string
+	// TLS, if set, is used for every node that is not a unix socket.
+	TLS *tls.Config
+
+	// Prefix goes before every name to make its key.
+	Prefix string
+	// TTL is how long the lock of a crashed holder stays taken. The default is 30 s.
+	TTL time.Duration
+	// RestartGuard is how long a restarted or flushed node does not vote. It also
+	// caps how long a lease is valid without a renewal. All clients of the nodes
+	// must agree on it. The default is 30 s.
+	RestartGuard time.Duration
+	// LongHold is how long a lock is held before that is reported. The default is 10 minutes.
+	LongHold time.Duration
+
+	// Logger is told of trouble. The default is [slog.Default].
+	Logger *slog.Logger
+	// Observer, if set, is told of every [Event].
+	Observer Observer
+
+	// UnsafeNoRestartGuard counts the votes of nodes that may have forgotten
+	// locks. A restart can then give a lock to two holders.
+	UnsafeNoRestartGuard bool
+	// UnsafeAllowEviction counts the votes of nodes that drop keys when memory is
+	// short. An eviction can then give a lock to two holders.
+	UnsafeAllowEviction bool
+}
+
+// complete fills in the defaults and checks all but the nodes.
+func (c *Config) complete() error {
+	c.TTL = cmp.Or(c.TTL, defaultTTL)
+	c.RestartGuard = cmp.Or(c.RestartGuard, defaultRestartGuard)
+	c.LongHold = cmp.Or(c.LongHold, defaultLongHold)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	switch {
+	case c.LongHold < 0:
+		return invalid("LongHold", "it is negative")
+	case len(c.Prefix) > MaxNameLength:
+		return tooLong("Prefix", len(c.Prefix), MaxNameLength)
+	case strings.HasPrefix(c.Prefix, node.Reserved):
+		return reserved("Prefix")
+	}
+	return cmp.Or(checkTTL("TTL", c.TTL), checkTTL("RestartGuard", c.RestartGuard))
+}
+
+func (c *Config) policy() node.Policy {
+	return node.Policy{Guard: c.RestartGuard, NoGuard: c.UnsafeNoRestartGuard, AllowEviction: c.UnsafeAllowEviction}
+}
+
+// key checks a name and returns its key. Names are taken exactly as given.
+func (c *Config) key(name string) (string, error) {
+	if len(name) > MaxNameLength {
+		return "", tooLong("name", len(name), MaxNameLength)
+	}
+	key := c.Prefix + name
+	switch {
+	case name == "":
+		return "", invalid("name", "it is empty")
+	case strings.HasPrefix(key, node.Reserved):
+		return "", reserved("name")
+	}
+	return key, nil
+}
+
+func checkTTL(what string, d time.Duration) error {
+	switch {
+	case d < MinTTL:
+		return invalid(what, fmt.Sprintf("%v is too short for the clock drift margin of 1%% + 2ms; use at least %v", d, MinTTL))
+	case d > MaxTTL:
+		return invalid(what, fmt.Sprintf("%v is over the limit of %v", d, MaxTTL))
+	}
+	return nil
+}
+
+func tooLong(what string, length, limit int) error {
+	return invalid(what, fmt.Sprintf("its %d bytes are over the limit of %d", length, limit))
+}
+
+func reserved(what string) error {
+	return invalid(what, "keys that start with "+node.Reserved+" are the library's own")
+}

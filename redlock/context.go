@@ -1,0 +1,81 @@
+package redlock
+
+import (
+	"context"
+	"errors"
+	"slices"
+)
+
+// A leaseContext ends with its lease. A timer fires late after a pause, so Err
+// asks the lease, which reads the clock.
+type leaseContext struct {
+	context.Context
+	cancel context.CancelCauseFunc
+	lease  *Lease
+}
+
+func newLeaseContext(parent context.Context, l *Lease) *leaseContext {
+	ctx, cancel := context.WithCancelCause(parent)
+	return &leaseContext{Context: ctx, cancel: cancel, lease: l}
+}
+
+func (c *leaseContext) Err() error {
+	if cause := c.lease.Err(); cause != nil {
+		c.cancel(cause)
+	}
+	return c.Context.Err()
+}
+
+// A holdKey finds the innermost hold of a client on a key.
+type holdKey struct {
+	client *Client
+	key    string
+}
+
+// anyHoldKey finds out whether there is any, without a key to allocate.
+type anyHoldKey struct{}
+
+func (c *leaseContext) Value(key any) any {
+	h := c.lease.hold
+	switch key := key.(type) {
+	case anyHoldKey:
+		return h
+	case holdKey:
+		if _, covered := slices.BinarySearch(h.request.keys, key.key); covered && key.client == h.client && !c.lease.unlocked.Load() {
+			return h
+		}
+	}
+	return c.Context.Value(key)
+}
+
+// reenter returns another Lease on the hold that ctx comes from, or nil if ctx
+// holds none of r's names (P13).
+func (c *Client) reenter(ctx context.Context, r *request) (*Lease, error) {
+	if ctx.Value(anyHoldKey{}) == nil {
+		return nil, nil
+	}
+	h, _ := ctx.Value(holdKey{c, r.keys[0]}).(*hold)
+	for _, key := range r.keys[1:] {
+		if other, _ := ctx.Value(holdKey{c, key}).(*hold); other != h {
+			return nil, invalid("re-entry", "the context holds only some of the names under one lease, so the call would wait for itself")
+		}
+	}
+	switch {
+	case h == nil:
+		return nil, nil
+	case h.request.permits != r.permits:
+		return nil, invalid("re-entry", "the context holds the name with another number of permits")
+	case h.request.shared && !r.shared:
+		return nil, invalid("re-entry", "a reader cannot become a writer: two that tried would deadlock; unlock first")
+	}
+	if err := h.err(); err != nil && !errors.Is(err, ErrReleased) {
+		return nil, err
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.holds == 0 {
+		return nil, nil
+	}
+	h.holds++
+	return &Lease{hold: h, parent: ctx}, nil
+}

@@ -1,0 +1,38 @@
+// Package redlock holds locks on a majority of independent Redis nodes.
+//
+//	client, err := redlock.New(redlock.Config{Nodes: []string{"a:6379", "b:6379", "c:6379"}})
+//	...
+//	err = client.Do(ctx, "stock:42", func(ctx context.Context, lease *redlock.Lease) error {
+//		return store.Write(ctx, lease.Token(), order) // ctx ends if the lock is lost
+//	})
+//
+// # What is guaranteed
+//
+// No two conflicting leases are valid at one instant, whatever the network does,
+// however long clients pause, and however many nodes restart or are flushed.
+// Conflicting leases have different tokens, and one requested after another was
+// granted has the larger.
+//
+// # What is assumed
+//
+//   - All clients list the same nodes and have the same [Config.RestartGuard].
+//   - An address leads to one running master at a time.
+//   - Nobody deletes or evicts single keys, or calls [Client.Init] while a lease is valid.
+//   - No node's clock gains more than 1% + 2 ms on a client's during a lease.
+//
+// # The holder's duties
+//
+// Exclusion is about leases, not about work. A process can be paused between
+// checking its lease and writing, so:
+//
+//   - Stop working when the lease's context ends.
+//   - Send [Lease.Token] with each write, to a store that refuses a token lower
+//     than one it has seen.
+//   - Call [Lease.Unlock] once for each lease, lost or not. [Client.Do] does.
+//
+// # New nodes
+//
+// A node that is new, restarted or flushed may have forgotten locks, so it does
+// not vote until the restart guard has passed. [Client.Init] skips that wait for
+// a new set of nodes.
+package redlock

@@ -1,0 +1,162 @@
+package redlock
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/quorumlock/quorumlock/internal/node"
+)
+
+// LockInfo is what the nodes say of one lock. It is a snapshot for people, and no
+// substitute for holding the lock.
+type LockInfo struct {
+	Name string
+	// Holders has those on the most nodes first, and then the oldest.
+	Holders []Holder
+}
+
+// Held reports whether a majority agrees on a holder. A revoked lock has none.
+func (l LockInfo) Held() bool {
+	return slices.ContainsFunc(l.Holders, func(h Holder) bool { return h.Majority && !h.Revoked })
+}
+
+// A Holder is one owner of a lock.
+type Holder struct {
+	// Owner starts with the holder's host and process id.
+	Owner, Label    string
+	Mode            Mode
+	Permit, Permits int
+	// Holds counts re-entries as of the last renewal. It is 0 during a minimum hold.
+	Holds    int
+	Age, TTL time.Duration
+	// Nodes are those that have this holder, and Majority whether they are enough.
+	Nodes    []string
+	Majority bool
+	// Revoked marks the tombstone that [Client.Revoke] leaves.
+	Revoked bool
+}
+
+// An Inspection is one lock, in sum and node by node.
+type Inspection struct {
+	LockInfo
+	Nodes []NodeView
+}
+
+// A NodeView is one lock on one node.
+type NodeView struct {
+	Addr string
+	Err  error
+	// Other is "foreign" if another library holds the key, and "data" if it has no TTL.
+	Other   string
+	TTL     time.Duration
+	Holders []Holder
+	Waiters []Waiter
+}
+
+// A Waiter is a client in a lock's queue. It stands for all of its goroutines that wait.
+type Waiter struct {
+	Client string
+	Mode   Mode
+	Fair   bool
+	Waited time.Duration
+}
+
+// Inspect reads one lock and its queue from every node. With [ErrNoQuorum] it
+// still returns what it saw.
+func (c *Client) Inspect(ctx context.Context, name string) (Inspection, error) {
+	key, err := c.config.key(name)
+	if err != nil {
+		return Inspection{}, fmt.Errorf("redlock: %w", err)
+	}
+	views, causes, err := c.read(ctx, func(ctx context.Context, server *node.Redis) (node.View, error) {
+		return server.Inspect(ctx, key)
+	})
+	found := Inspection{LockInfo: LockInfo{Name: name}}
+	if locks := c.merge(views); len(locks) > 0 {
+		found.LockInfo = locks[0]
+	}
+	for i, cause := range causes {
+		view := NodeView{Addr: c.members.names[i], Err: cause}
+		for _, stored := range views[i].Keys {
+			view.Other, view.TTL = stored.Other, stored.TTL
+			for _, entry := range stored.Entries {
+				view.Holders = append(view.Holders, newHolder(entry))
+			}
+		}
+		for _, place := range views[i].Places {
+			view.Waiters = append(view.Waiters, Waiter{place.Client, Mode(place.Mode), place.Fair, place.Waited})
+		}
+		found.Nodes = append(found.Nodes, view)
+	}
+	return found, err
+}
+
+// List returns the locks whose names start with prefix and that any node has, by
+// name. It scans the nodes' keys. With [ErrNoQuorum] it still returns what it saw.
+func (c *Client) List(ctx context.Context, prefix string) ([]LockInfo, error) {
+	views, _, err := c.read(ctx, func(ctx context.Context, server *node.Redis) (node.View, error) {
+		return server.Scan(ctx, c.config.Prefix+prefix)
+	})
+	return c.merge(views), err
+}
+
+// read returns a view from each node, which is empty for those that failed.
+func (c *Client) read(ctx context.Context, view func(context.Context, *node.Redis) (node.View, error)) ([]node.View, []error, error) {
+	views := make([]node.View, len(c.servers))
+	causes, err := c.survey(ctx, false, func(ctx context.Context, i int, server *node.Redis) (_ uint64, err error) {
+		views[i], err = view(ctx, server)
+		return views[i].Server, err
+	})
+	for i, cause := range causes {
+		if cause != nil {
+			views[i] = node.View{}
+		}
+	}
+	if shortfall := c.shortfall(causes); err == nil && shortfall != nil {
+		err = fmt.Errorf("redlock: %w", shortfall)
+	}
+	return views, causes, err
+}
+
+func newHolder(e node.Entry) Holder {
+	return Holder{
+		Owner: e.Owner, Label: e.Label, Mode: Mode(e.Mode), Permit: e.Permit, Permits: e.Permits,
+		Holds: e.Holds, Age: e.Age, TTL: e.TTL, Revoked: e.Revoked,
+	}
+}
+
+// merge joins the nodes' entries by key and owner.
+func (c *Client) merge(views []node.View) []LockInfo {
+	type holding struct{ key, owner string }
+	holders, position := map[string][]Holder{}, map[holding]int{}
+	for i, view := range views {
+		addr := c.members.names[i]
+		for _, stored := range view.Keys {
+			for _, entry := range stored.Entries {
+				at, known := position[holding{stored.Key, entry.Owner}]
+				if !known {
+					at = len(holders[stored.Key])
+					position[holding{stored.Key, entry.Owner}] = at
+					holders[stored.Key] = append(holders[stored.Key], newHolder(entry))
+				}
+				if h := &holders[stored.Key][at]; !slices.Contains(h.Nodes, addr) {
+					h.Nodes = append(h.Nodes, addr)
+					h.Age, h.TTL = max(h.Age, entry.Age), max(h.TTL, entry.TTL)
+					h.Majority = len(h.Nodes) >= c.members.majority()
+				}
+			}
+		}
+	}
+	locks := make([]LockInfo, 0, len(holders))
+	for _, key := range slices.Sorted(maps.Keys(holders)) {
+		slices.SortFunc(holders[key], func(a, b Holder) int {
+			return cmp.Or(cmp.Compare(len(b.Nodes), len(a.Nodes)), cmp.Compare(b.Age, a.Age), cmp.Compare(a.Owner, b.Owner))
+		})
+		locks = append(locks, LockInfo{Name: key[len(c.config.Prefix):], Holders: holders[key]})
+	}
+	return locks
+}

@@ -1,0 +1,276 @@
+package redlock
+
+import (
+	"container/heap"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/quorumlock/quorumlock/drift"
+	"github.com/quorumlock/quorumlock/internal/node"
+)
+
+const (
+	// A run of handovers that skip the nodes' queue serves only the waiters that
+	// were there when it began, and ends at either of these.
+	maxRun     = 16
+	maxRunTime = 100 * time.Millisecond
+	// minTurn is how long, beyond the network's delay, a free lock is kept for a
+	// waiter that has been woken.
+	minTurn = 40 * time.Millisecond
+	// starving is how long a waiter polls before the lock is kept for it too.
+	// Doing so from the start would leave the lock idle between polls.
+	starving = time.Second
+)
+
+// A line is the goroutines of one client that hold or want one lock. While the
+// nodes refuse it, one of them, the contender, asks for all (P16). The lock of
+// lines guards everything here.
+type line struct {
+	lines   *lines
+	id      lockID
+	queue   queue
+	holders int
+	active  int
+	inUse   []int // by permit, the holders and attempts that have it
+
+	contender *waiter
+	refusal   *refusal // the last one; nil while the nodes grant
+	place     *place
+	run       *run
+}
+
+// A place is the line's position in the nodes' queue. Each contender takes it
+// over, with its own ticket.
+type place struct {
+	claim *node.Claim
+	leave node.Terms
+}
+
+type run struct {
+	start     drift.Instant
+	handovers int
+}
+
+func (l *line) capacity() int {
+	if l.id.shared {
+		return math.MaxInt
+	}
+	return max(l.id.permits, 1)
+}
+
+func (l *line) hasRoom() bool {
+	return l.contender == nil && l.holders+l.active < l.capacity()
+}
+
+func (l *line) park(w *waiter) {
+	heap.Push(&l.queue, w)
+}
+
+func (l *line) unpark(w *waiter) {
+	heap.Remove(&l.queue, w.index)
+}
+
+// activate counts w as asking the nodes. Once they have refused, only the
+// contender does.
+func (l *line) activate(w *waiter) {
+	l.active++
+	if l.refusal != nil && l.contender == nil && !w.request.once() && !w.final {
+		l.contender = w
+	}
+}
+
+func (l *line) deactivate(w *waiter) {
+	l.active--
+	if l.contender == w {
+		l.contender = nil
+	}
+}
+
+// next activates the first parked waiter, if there is one and room for it.
+func (l *line) next() *waiter {
+	if len(l.queue) == 0 || !l.hasRoom() || l.lines.closed {
+		return nil
+	}
+	w := l.queue[0]
+	l.unpark(w)
+	l.activate(w)
+	return w
+}
+
+// advance starts the attempts that there is room for, and drops what is not needed.
+func (l *line) advance() {
+	for w := l.next(); w != nil; w = l.next() {
+		l.begin(w, nil)
+		signal(w.wake)
+	}
+	if l.contender == nil {
+		l.vacatePlace()
+	}
+	if l.holders+l.active == 0 && len(l.queue) == 0 {
+		delete(l.lines.byLock, l.id)
+	}
+}
+
+// handOver sends release together with the next waiter's take, if one is ready.
+func (l *line) handOver(release *node.Op) bool {
+	if release.TTL > 0 || l.id.shared || l.lines.closed {
+		return false
+	}
+	w := l.contender
+	if w == nil {
+		w = l.next()
+	}
+	if w == nil || w.busy {
+		l.nudge()
+		return false
+	}
+	l.begin(w, release)
+	signal(w.wake)
+	return true
+}
+
+func (l *line) nudge() {
+	if l.contender != nil {
+		signal(l.contender.wake)
+	}
+}
+
+func (l *line) seatHolder(h *hold) {
+	h.line = l
+	l.holders++
+	l.usePermit(h.permit, +1)
+	if l.id.shared {
+		l.refusal = nil // the other readers may all try now
+	}
+	if l.run == nil && len(l.queue) > 0 {
+		l.run = &run{start: h.lease.Granted()}
+	}
+}
+
+func (l *line) unseatHolder(h *hold) {
+	l.holders--
+	l.usePermit(h.permit, -1)
+}
+
+// begin starts an attempt for w, after release if that is not nil.
+func (l *line) begin(w *waiter, release *node.Op) {
+	c, r := l.lines.client, w.request
+	ops := make([]*node.Op, 0, 3)
+	if release != nil {
+		ops, w.permit = append(ops, release), release.Permit
+	} else {
+		w.permit = l.choosePermit(w)
+	}
+	l.usePermit(w.permit, +1)
+	select {
+	case <-w.wake: // this attempt is the answer to any earlier wake-up
+	default:
+	}
+	a := c.newAttempt(w)
+	w.attempt, w.busy, w.placed = a, true, false
+
+	take := &a.poll.op
+	if release == nil || !l.continueRun(w, a.start) {
+		l.run = nil
+		// TryLock takes a free lock whoever waits, unless that would starve writers.
+		take.Yields = !r.once() || r.fair || r.shared
+		if waited := release != nil || l.refusal != nil || len(l.queue) > 0; waited && !r.once() {
+			take.Ticket = w.arrived.Add(c.members.clockOffset()).UnixMicro()
+		}
+		if w.placed = l.wantsPlace(w, release != nil); w.placed {
+			ops = append(ops, l.takePlace(w, take.Ticket, a.start))
+		}
+	}
+	if l.place != nil && l.contender == w {
+		a.place, take.Place = l.place.claim.Owner, l.place.claim.Owner
+	}
+	c.members.ask(append(ops, take)...)
+}
+
+// rest records that w's attempt, if it has one, is over.
+func (l *line) rest(w *waiter) {
+	if w.busy {
+		w.busy = false
+		l.usePermit(w.permit, -1)
+	}
+}
+
+// continueRun reports whether w may have the lock ahead of other processes.
+func (l *line) continueRun(w *waiter, now drift.Instant) bool {
+	if l.run == nil || w.request.fair {
+		return false
+	}
+	l.run.handovers++
+	return l.run.handovers <= maxRun && now.Since(l.run.start) < maxRunTime && !l.run.start.Before(w.arrived)
+}
+
+// wantsPlace reports whether w's attempt should also take a place. A first attempt
+// does not, which keeps a free lock at one operation. A fair waiter that has been
+// waiting here must be seen on the nodes as soon as the lock is free.
+func (l *line) wantsPlace(w *waiter, handover bool) bool {
+	if handover && w.request.fair && l.contender == nil {
+		l.contender = w
+	}
+	return l.contender == w && (l.refusal == nil || l.refusal.reason == locked)
+}
+
+func (l *line) takePlace(w *waiter, ticket int64, now drift.Instant) *node.Op {
+	c, r := l.lines.client, w.request
+	if l.place == nil {
+		l.place = &place{claim: c.newClaim(r.keys), leave: r.terms(node.Leave, 0)}
+		l.lines.byPlace[l.place.claim.Owner] = l
+	}
+	if !r.spin {
+		l.lines.want.Do(func() { close(l.lines.wanted) })
+	}
+	w.listened = !r.spin && c.members.listening()
+	op := &node.Op{Terms: r.terms(node.Queue, 0), Claim: l.place.claim}
+	op.TTL, op.Ticket, op.Fair, op.Listens = placeLease.Milliseconds(), ticket, r.fair, w.listened
+	if turn := minTurn + 2*c.members.roundTrip(); w.listened {
+		op.Turn = turn.Milliseconds()
+	} else if now.Since(w.arrived) >= starving {
+		op.Turn = (turn + 2*maxPoll).Milliseconds()
+	}
+	return op
+}
+
+func (l *line) vacatePlace() {
+	if p := l.place; p != nil {
+		l.place = nil
+		delete(l.lines.byPlace, p.claim.Owner)
+		p.claim.End()
+		l.lines.client.members.ask(&node.Op{Terms: p.leave, Claim: p.claim})
+	}
+}
+
+func (l *line) usePermit(permit, change int) {
+	if l.id.permits > 0 {
+		l.inUse[permit] += change
+	}
+}
+
+// choosePermit picks at random, so that clients seldom collide: a permit that the
+// nodes said was free if there is one, and not one that this client is using.
+func (l *line) choosePermit(w *waiter) int {
+	if l.id.permits == 0 {
+		return 0
+	}
+	if l.inUse == nil {
+		l.inUse = make([]int, l.id.permits)
+	}
+	if w.last != nil {
+		free := slices.DeleteFunc(slices.Clone(w.last.free), func(permit int) bool { return permit >= len(l.inUse) || l.inUse[permit] > 0 })
+		if len(free) > 0 {
+			return free[rand.N(len(free))]
+		}
+	}
+	first := rand.N(l.id.permits)
+	for i := range l.id.permits {
+		if permit := (first + i) % l.id.permits; l.inUse[permit] == 0 {
+			return permit
+		}
+	}
+	return first
+}

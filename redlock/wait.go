@@ -103,10 +103,11 @@ func (c *Client) patience(w *waiter) time.Duration {
 // plan decides what follows a refusal: the pause before the next attempt unless a
 // wake-up comes first (P16), or the error that ends the call.
 func (c *Client) plan(ctx context.Context, w *waiter, r *refusal) (time.Duration, error) {
-	first := w.last == nil || w.last.reason != r.reason
-	if w.last, w.retries = r, w.retries+1; first {
+	w.retries++
+	if w.last == nil || w.last.reason != r.reason {
 		w.retries, w.pauses = 0, nil
 	}
+	w.last = r
 	switch {
 	case r.reason == incurable || (w.final && r.reason != locked):
 		return 0, r.err
@@ -123,7 +124,7 @@ func (c *Client) plan(ctx context.Context, w *waiter, r *refusal) (time.Duration
 		return 0, r.err
 	case r.reason == unreachable:
 		return c.backOff(w, 4*maxPoll), nil
-	case first && !w.placed:
+	case !w.placed:
 		return 0, nil // to take a place in the queue, without which nobody wakes us
 	}
 	pause := min(r.left+time.Millisecond, placeRefresh)

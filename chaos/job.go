@@ -17,6 +17,7 @@ type Job struct {
 	life    *life
 	number  int
 	request Request
+	asked   time.Duration
 	replies chan bool
 
 	waiting bool // for the reply to the request
@@ -25,7 +26,10 @@ type Job struct {
 
 // Ask makes the client request a lock, and returns at once.
 func (c *Client) Ask(request Request) *Job {
-	j := &Job{client: c, life: c.life(), number: int(lastJob.Add(1)), request: request, replies: make(chan bool, 1), waiting: true}
+	j := &Job{
+		client: c, life: c.life(), number: int(lastJob.Add(1)), request: request, asked: c.stage.record.now(),
+		replies: make(chan bool, 1), waiting: true,
+	}
 	j.life.add(j)
 	j.life.send(order{Job: j.number, Verb: verbLock, Request: request})
 	return j
@@ -100,6 +104,9 @@ func (j *Job) receive(e event) {
 	record := j.client.stage.record
 	if e.Grant != nil {
 		record.granted(j.number, j.client.name, j.request, *e.Grant)
+	}
+	if e.GaveUp {
+		record.gaveUp(j.client.name, j.request, j.asked)
 	}
 	if e.Sighting != nil {
 		record.sighted(j.number, *e.Sighting)

@@ -39,6 +39,12 @@ func (r *recorder) granted(job int, client string, request Request, g grant) {
 	})
 }
 
+func (r *recorder) gaveUp(client string, request Request, asked time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.history.Waits = append(r.history.Waits, history.Wait{Client: client, Names: request.Names, Start: asked, End: r.now()})
+}
+
 // sighted moves the end of a lease as far as its holder's own word proves.
 func (r *recorder) sighted(job int, s sighting) {
 	r.mu.Lock()

@@ -82,7 +82,7 @@ func (s *server) emit(e event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.events.Encode(e); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 }
 
@@ -108,7 +108,7 @@ func (s *server) run(job int, request Request) {
 	if !granted && ctx.Err() == nil {
 		log.Panicf("the lock on %q gave up by itself: %v", request.Names, err)
 	}
-	s.emit(event{Job: job, Reply: true, OK: granted && err == nil})
+	s.emit(event{Job: job, GaveUp: !granted, Reply: true, OK: granted && err == nil})
 }
 
 // holder is a job that has been granted its lock.

@@ -151,6 +151,7 @@ func TestFaultsBiteUntilUndone(t *testing.T) {
 	})
 	require.NoError(t, err)
 	require.Len(t, h.Faults, 6)
+	require.Len(t, h.Waits, 6)
 	for _, fault := range h.Faults {
 		require.GreaterOrEqual(t, fault.End-fault.Start, 100*time.Millisecond)
 		require.Equal(t, []string{"node 0"}, fault.Nodes)

@@ -45,6 +45,7 @@ type event struct {
 	Job      int
 	Grant    *grant    `json:",omitzero"`
 	Sighting *sighting `json:",omitzero"`
+	GaveUp   bool      `json:",omitzero"`
 	Reply    bool      `json:",omitzero"`
 	OK       bool      `json:",omitzero"`
 }

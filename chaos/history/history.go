@@ -13,6 +13,7 @@ type History struct {
 	Clients  []string      `json:"clients"`
 	Nodes    []string      `json:"nodes"`
 	Leases   []Lease       `json:"leases"`
+	Waits    []Wait        `json:"waits,omitempty"`
 	Accesses []Access      `json:"accesses"` // in the order in which the store ran them
 	Faults   []Fault       `json:"faults"`
 	Calms    []Calm        `json:"calms,omitempty"`
@@ -48,6 +49,14 @@ const (
 	Crashed  Ending = "crashed" // the holder was killed
 	Open     Ending = "open"    // the run ended first
 )
+
+// Wait is a request that was given up with no grant. It has no bearing on a verdict.
+type Wait struct {
+	Client string        `json:"client"`
+	Names  []string      `json:"names"`
+	Start  time.Duration `json:"start"`
+	End    time.Duration `json:"end"`
+}
 
 // Access is one read or write of an item in the protected store. A write is
 // computed from the latest read of that item by the same client and job.

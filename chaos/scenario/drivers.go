@@ -1,0 +1,101 @@
+package scenario
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/quorumlock/quorumlock/chaos"
+	"github.com/quorumlock/quorumlock/redlock"
+)
+
+// The names of the drivers.
+const (
+	// Quorum is package redlock, with the stage's TTL as its restart guard too.
+	Quorum = "quorum"
+	// Unguarded is Quorum with UnsafeNoRestartGuard.
+	Unguarded = "unguarded"
+	// Single is the common lock on one master: SET NX PX, with no renewal and no
+	// token. Given three nodes, it asks the third, a Sentinel, for the master.
+	Single = "single"
+)
+
+// Drivers returns the drivers that the scenarios need, for [chaos.Serve].
+func Drivers() map[string]chaos.Driver {
+	return map[string]chaos.Driver{Quorum: quorumDriver(false), Unguarded: quorumDriver(true), Single: singleDriver}
+}
+
+// QuorumStage returns a stage of five initialised nodes for the [Quorum] driver.
+func QuorumStage(ttl time.Duration) chaos.Config {
+	return chaos.Config{Driver: Quorum, TTL: ttl, Prepare: func(ctx context.Context, nodes []string) error {
+		client, err := redlock.New(redlock.Config{Nodes: nodes, TTL: ttl, RestartGuard: ttl, Logger: slog.New(slog.DiscardHandler)})
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		return client.Init(ctx)
+	}}
+}
+
+func quorumDriver(unguarded bool) chaos.Driver {
+	return func(target chaos.Target) (chaos.Lock, error) {
+		client, err := redlock.New(redlock.Config{
+			Nodes: target.Nodes, TTL: target.TTL, RestartGuard: target.TTL, UnsafeNoRestartGuard: unguarded,
+		})
+		if err != nil {
+			return nil, err
+		}
+		return func(ctx context.Context, request chaos.Request, work func(chaos.Lease)) error {
+			options := quorumOptions(request, target.TTL)
+			if request.Lead {
+				return lead(ctx, client, request.Names[0], work, options)
+			}
+			var lease *redlock.Lease
+			var err error
+			if len(request.Names) == 1 {
+				lease, err = client.Lock(ctx, request.Names[0], options...)
+			} else {
+				lease, err = client.LockAll(ctx, request.Names, options...)
+			}
+			if err != nil {
+				return err
+			}
+			work(lease)
+			return lease.Unlock(ctx)
+		}, nil
+	}
+}
+
+// lead serves one term, however it ends.
+func lead(ctx context.Context, client *redlock.Client, name string, work func(chaos.Lease), options []redlock.Option) error {
+	ctx, retire := context.WithCancel(ctx)
+	defer retire()
+	return client.Lead(ctx, name, func(_ context.Context, lease *redlock.Lease) error {
+		work(lease)
+		retire()
+		return nil
+	}, options...)
+}
+
+func quorumOptions(request chaos.Request, ttl time.Duration) []redlock.Option {
+	var options []redlock.Option
+	if request.Shared {
+		options = append(options, redlock.WithShared())
+	}
+	if request.Permits > 0 {
+		options = append(options, redlock.WithPermits(request.Permits))
+	}
+	if request.Fixed {
+		options = append(options, redlock.WithFixedLease(ttl))
+	}
+	if request.MaxHold > 0 {
+		options = append(options, redlock.WithMaxHold(request.MaxHold))
+	}
+	if request.Fair {
+		options = append(options, redlock.WithFair())
+	}
+	if request.Spin {
+		options = append(options, redlock.WithSpin())
+	}
+	return options
+}

@@ -1,0 +1,120 @@
+package scenario
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/quorumlock/quorumlock/chaos"
+	"github.com/quorumlock/quorumlock/chaos/chaostest"
+	"github.com/quorumlock/quorumlock/chaos/check"
+	"github.com/quorumlock/quorumlock/chaos/docker"
+	"github.com/quorumlock/quorumlock/chaos/history"
+)
+
+func TestMain(m *testing.M) {
+	chaos.Serve(Drivers())
+	goleak.VerifyTestMain(m)
+}
+
+func assertAsPredicted(t *testing.T, outcome Outcome) {
+	t.Helper()
+	require.NotEmpty(t, outcome.Runs)
+	for _, run := range outcome.Runs {
+		assert.Equal(t, AsPredicted, run.Status, "%s: %s%s\n%+v", run.Name, run.Error, run.Finding, run.Result)
+	}
+}
+
+func TestScenariosEndAsPredicted(t *testing.T) {
+	for _, s := range All() {
+		t.Run(s.Name, func(t *testing.T) {
+			t.Parallel()
+			chaostest.Need(t, chaostest.Redis)
+			if s.Setups[0].Stage.Cluster.FakeClock {
+				chaostest.Need(t, chaostest.Faketime)
+			}
+			assertAsPredicted(t, s.Play(t.Context(), nil))
+		})
+	}
+}
+
+func TestFailoverInContainers(t *testing.T) {
+	chaostest.Need(t, chaostest.Docker)
+	backend, err := docker.New(t.Context())
+	require.NoError(t, err)
+	assertAsPredicted(t, failover().Play(t.Context(), backend))
+}
+
+func TestShortSoak(t *testing.T) {
+	chaostest.Need(t, chaostest.Redis)
+	var progress []SoakProgress
+	outcome := Soak{Seed: 1, Duration: 10 * time.Second, Progress: func(p SoakProgress) { progress = append(progress, p) }}.Play(t.Context())
+	assertAsPredicted(t, outcome)
+	require.Len(t, progress, 1)
+
+	h := outcome.Runs[0].History
+	require.Len(t, h.Calms, soakClients+len(workload))
+	for kind, is := range map[string]func(history.Lease) bool{
+		"shared":  func(l history.Lease) bool { return l.Shared },
+		"permit":  func(l history.Lease) bool { return l.Permits > 0 },
+		"several": func(l history.Lease) bool { return len(l.Names) > 1 },
+	} {
+		require.True(t, slices.ContainsFunc(h.Leases, is), kind)
+	}
+	require.False(t, slices.ContainsFunc(h.Leases, func(l history.Lease) bool { return l.Token <= 0 }))
+}
+
+func TestOnlyThePredictedHistoryPasses(t *testing.T) {
+	lease := func(from, to time.Duration) history.Lease {
+		return history.Lease{Names: stock.Names, Granted: from, End: to}
+	}
+	safe := history.History{Leases: []history.Lease{lease(0, 1), lease(1, 2)}}
+	broken := history.History{Leases: []history.Lease{lease(0, 2), lease(1, 2)}}
+	overlap := []check.Kind{check.Overlap}
+	for name, c := range map[string]struct {
+		setup   Setup
+		history history.History
+		want    Status
+	}{
+		"safe":                  {Setup{}, safe, AsPredicted},
+		"broken":                {Setup{Expect: overlap}, broken, AsPredicted},
+		"broken by surprise":    {Setup{}, broken, NotAsPredicted},
+		"safe by surprise":      {Setup{Expect: overlap}, safe, NotAsPredicted},
+		"less broken than told": {Setup{Expect: twoHolders}, broken, NotAsPredicted},
+		"nothing happened":      {Setup{}, history.History{}, NotAsPredicted},
+		"broken with no fault":  {Setup{Expect: overlap, Minimum: aHandover}, broken, NotAsPredicted},
+		"measured otherwise":    {Setup{Measure: measureHandover}, safe, NotAsPredicted},
+	} {
+		require.Equal(t, c.want, c.setup.judge(c.history).Status, name)
+	}
+}
+
+func TestPlansFollowFromTheirSeed(t *testing.T) {
+	require.Equal(t, newRound(7, roundLength, true), newRound(7, roundLength, true))
+	require.NotEqual(t, newRound(7, roundLength, true).blows, newRound(8, roundLength, true).blows)
+}
+
+func TestPlansAreBusyAndStayInsideTheGuarantees(t *testing.T) {
+	kinds := map[int]bool{}
+	for seed := range uint64(2000) {
+		for _, length := range []time.Duration{MinSoak, roundLength} {
+			r := newRound(seed, length, seed%2 == 0)
+			// The kill before the calm is one more fault.
+			require.GreaterOrEqual(t, len(r.blows)+1, r.minimum().Faults, "seed %d", seed)
+			require.Less(t, 2*len(r.downAtEnd), r.nodes)
+			require.Less(t, int64(r.ttl/minGap+1)*int64(clockStep), int64(r.ttl/100+2*time.Millisecond))
+			for i, b := range r.blows {
+				kinds[b.kind] = true
+				if i > 0 && b.start-r.blows[i-1].start < minGap || b.kind == stepClock && !r.fakeClock {
+					require.Fail(t, fmt.Sprintf("seed %d has the blow %+v", seed, b))
+				}
+			}
+		}
+	}
+	require.Len(t, kinds, len(faultKinds))
+}

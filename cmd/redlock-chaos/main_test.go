@@ -1,0 +1,123 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/quorumlock/quorumlock/chaos"
+	"github.com/quorumlock/quorumlock/chaos/chaostest"
+	"github.com/quorumlock/quorumlock/chaos/report"
+	"github.com/quorumlock/quorumlock/chaos/scenario"
+)
+
+func TestMain(m *testing.M) {
+	if os.Getenv("BE_THE_COMMAND") != "" {
+		main()
+	}
+	chaos.Serve(scenario.Drivers())
+	goleak.VerifyTestMain(m)
+}
+
+func invoke(t *testing.T, args ...string) (code int, stdout, stderr string) {
+	t.Helper()
+	var out, errOut bytes.Buffer
+	code = execute(t.Context(), args, &out, &errOut)
+	return code, out.String(), errOut.String()
+}
+
+func TestList(t *testing.T) {
+	code, stdout, _ := invoke(t, "list")
+	require.Zero(t, code)
+	require.Equal(t, []string{"failover", "gc-pause", "long-job", "node-loss", "partition", "restart", "clock-jump", "stuck-holder", "soak"},
+		regexp.MustCompile(`(?m)^\S+`).FindAllString(stdout, -1))
+}
+
+func TestBadInputNamesTheCause(t *testing.T) {
+	for args, want := range map[string]string{
+		"run":                                "name a scenario",
+		"run failover fialover":              `no scenario "fialover"`,
+		"run all --backend podman":           `no backend "podman"`,
+		"run all --report /no/such/dir.html": "--report",
+		"soak --duration 1s":                 "at least 5s",
+		"soak --seed x":                      "--seed",
+		"frobnicate":                         "unknown command",
+	} {
+		code, stdout, stderr := invoke(t, strings.Fields(args)...)
+		require.Equal(t, exitUsage, code, args)
+		require.Contains(t, stderr, want)
+		require.Empty(t, stdout)
+	}
+}
+
+func TestRunWritesJSONAndAReport(t *testing.T) {
+	chaostest.Need(t, chaostest.Redis)
+	path := filepath.Join(t.TempDir(), "report.html")
+	code, stdout, stderr := invoke(t, "run", " Partition,", "--json", "--report", path)
+	require.Zero(t, code, stderr)
+	var tally report.Tally
+	require.NoError(t, json.Unmarshal([]byte(stdout), &tally))
+	require.Equal(t, report.Tally{AsPredicted: 2}, tally)
+	require.Contains(t, stderr, "SAFE, as predicted")
+	page, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.Equal(t, 2, bytes.Count(page, []byte(`<svg class="timeline"`)))
+}
+
+func TestOnlyAPassExitsWithZero(t *testing.T) {
+	t.Setenv("REDIS_SERVER", "false") // a server that exits at once
+	code, stdout, _ := invoke(t, "run", "partition")
+	require.Equal(t, exitFailed, code)
+	require.Contains(t, stdout, "2 failed")
+
+	t.Setenv("REDIS_SERVER", "")
+	t.Setenv("PATH", t.TempDir())
+	code, stdout, _ = invoke(t, "run", "partition")
+	require.Equal(t, exitNotRun, code)
+	require.Contains(t, stdout, "NOT RUN: redis-server is not available")
+}
+
+func TestInterruptLeavesNothing(t *testing.T) {
+	chaostest.Need(t, chaostest.Redis)
+	dir, page := t.TempDir(), filepath.Join(t.TempDir(), "report.html")
+	require.NoError(t, os.WriteFile(page, []byte("an earlier report"), 0o600))
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "soak", "--seed", "1", "--report", page)
+	cmd.Env = append(os.Environ(), "BE_THE_COMMAND=1", "TMPDIR="+dir)
+	require.NoError(t, cmd.Start())
+
+	ports := map[string]bool{}
+	require.Eventually(t, func() bool {
+		logs, _ := filepath.Glob(dir + "/*/*.log")
+		for _, log := range logs {
+			text, _ := os.ReadFile(log)
+			if match := regexp.MustCompile(`port=(\d+)`).FindSubmatch(text); match != nil {
+				ports[string(match[1])] = true
+			}
+		}
+		return len(ports) >= 4
+	}, time.Minute, 100*time.Millisecond)
+	require.NoError(t, cmd.Process.Signal(os.Interrupt))
+	require.Error(t, cmd.Wait())
+	require.Equal(t, exitInterrupted, cmd.ProcessState.ExitCode())
+
+	left, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	require.Empty(t, left)
+	for port := range ports {
+		_, err := net.Dial("tcp", "127.0.0.1:"+port)
+		require.ErrorContains(t, err, "refused")
+	}
+	kept, err := os.ReadFile(page)
+	require.NoError(t, err)
+	require.Equal(t, "an earlier report", string(kept))
+}

@@ -41,11 +41,11 @@ type line struct {
 	run       *run
 }
 
-// A place is the line's position in the nodes' queue. Each contender takes it
-// over, with its own ticket.
+// A place is a contender's position in the nodes' queue. It outlasts the contender
+// until the next one takes its own, in the same batch, so the line is never unseen.
 type place struct {
-	claim *node.Claim
-	leave node.Terms
+	waiter *waiter
+	claim  *node.Claim
 }
 
 type run struct {
@@ -65,6 +65,7 @@ func (l *line) hasRoom() bool {
 }
 
 func (l *line) park(w *waiter) {
+	w.waited = true
 	heap.Push(&l.queue, w)
 }
 
@@ -157,7 +158,7 @@ func (l *line) unseatHolder(h *hold) {
 // begin starts an attempt for w, after release if that is not nil.
 func (l *line) begin(w *waiter, release *node.Op) {
 	c, r := l.lines.client, w.request
-	ops := make([]*node.Op, 0, 3)
+	ops := make([]*node.Op, 0, 4)
 	if release != nil {
 		ops, w.permit = append(ops, release), release.Permit
 	} else {
@@ -176,14 +177,17 @@ func (l *line) begin(w *waiter, release *node.Op) {
 		l.run = nil
 		// TryLock takes a free lock whoever waits, unless that would starve writers.
 		take.Yields = !r.once() || r.fair || r.shared
-		if waited := release != nil || l.refusal != nil || len(l.queue) > 0; waited && !r.once() {
+		w.placed = l.wantsPlace(w, release != nil)
+		// A newcomer needs no ticket to be last, which keeps its terms the common ones.
+		if w.placed || w.waited {
 			take.Ticket = w.arrived.Add(c.members.clockOffset()).UnixMicro()
 		}
-		if w.placed = l.wantsPlace(w, release != nil); w.placed {
-			ops = append(ops, l.takePlace(w, take.Ticket, a.start))
-		}
 	}
-	if l.place != nil && l.contender == w {
+	if w.placed {
+		if l.place != nil && l.place.waiter != w {
+			ops = append(ops, l.leavePlace())
+		}
+		ops = append(ops, l.takePlace(w, take.Ticket, a.start))
 		a.place, take.Place = l.place.claim.Owner, l.place.claim.Owner
 	}
 	c.members.ask(append(ops, take)...)
@@ -219,7 +223,7 @@ func (l *line) wantsPlace(w *waiter, handover bool) bool {
 func (l *line) takePlace(w *waiter, ticket int64, now drift.Instant) *node.Op {
 	c, r := l.lines.client, w.request
 	if l.place == nil {
-		l.place = &place{claim: c.newClaim(r.keys), leave: r.terms(node.Leave, 0)}
+		l.place = &place{waiter: w, claim: c.newClaim(r.keys)}
 		l.lines.byPlace[l.place.claim.Owner] = l
 	}
 	if !r.spin {
@@ -236,12 +240,18 @@ func (l *line) takePlace(w *waiter, ticket int64, now drift.Instant) *node.Op {
 	return op
 }
 
+// leavePlace returns the operation that gives up the line's place.
+func (l *line) leavePlace() *node.Op {
+	p := l.place
+	l.place = nil
+	delete(l.lines.byPlace, p.claim.Owner)
+	p.claim.End()
+	return &node.Op{Terms: p.waiter.request.terms(node.Leave, 0), Claim: p.claim}
+}
+
 func (l *line) vacatePlace() {
-	if p := l.place; p != nil {
-		l.place = nil
-		delete(l.lines.byPlace, p.claim.Owner)
-		p.claim.End()
-		l.lines.client.members.ask(&node.Op{Terms: p.leave, Claim: p.claim})
+	if l.place != nil {
+		l.lines.client.members.ask(l.leavePlace())
 	}
 }
 

@@ -52,6 +52,7 @@ type seat struct {
 	parked bool
 	index  int    // in the queue, while parked
 	order  uint64 // of arrival
+	waited bool   // it has been parked
 	// attempt was started for the waiter, which has yet to collect it.
 	attempt *attempt
 	busy    bool // from the start of an attempt to its end

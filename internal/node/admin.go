@@ -66,9 +66,10 @@ func (r *Redis) Init(ctx context.Context) (server uint64, err error) {
 		if err != nil {
 			return err
 		}
-		server = serverOf(in.text())
+		identity := in.text()
+		server = serverOf(identity)
 		guard, _ := r.policy.guardArgs()
-		_, err = c.command("init", in.text(), guard, strconv.FormatBool(r.policy.AllowEviction))
+		_, err = c.command("init", identity, guard, strconv.FormatBool(r.policy.AllowEviction))
 		return err
 	})
 	return server, err
@@ -103,7 +104,7 @@ func (r *Redis) Check(ctx context.Context, prefix string) (report Report, err er
 		if err := c.describe(&report); err != nil {
 			return err
 		}
-		c.encoder.audited = time.Time{}
+		c.encoder.learn("")
 		sent := time.Now()
 		stamp, err := c.Run(nil, nil)
 		if err != nil {

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// auditEvery is how stale the check of a node's memory policy may be.
+	// auditEvery is how stale the check of a node's mode and memory policy may be.
 	auditEvery = 100 * time.Millisecond
 	// recentTerms is how many encoded Terms a connection remembers.
 	recentTerms = 8
@@ -39,11 +39,12 @@ func (p Policy) guardArgs() (guard, votingAge string) {
 
 // An encoder writes the arguments of batch.lua for one connection.
 type encoder struct {
-	mu      sync.Mutex
-	serial  int64
-	audited time.Time
-	recent  [recentTerms]encodedTerms
-	oldest  int
+	mu       sync.Mutex
+	serial   int64
+	identity string // from the last reply; it lets the script skip its audit
+	audited  time.Time
+	recent   [recentTerms]encodedTerms
+	oldest   int
 }
 
 type encodedTerms struct {
@@ -68,9 +69,7 @@ func (c *conn) Run(ops []*Op, answers []Answer) (Stamp, error) {
 	*buffer = args
 	argsPool.Put(buffer)
 	if err != nil {
-		c.encoder.mu.Lock()
-		c.encoder.audited = time.Time{} // only a passed audit lets the next ones be skipped
-		c.encoder.mu.Unlock()
+		c.encoder.learn("")
 		return Stamp{}, err
 	}
 	return c.decode(reply, serial, ops, answers)
@@ -81,7 +80,10 @@ func (e *encoder) encode(args []string, policy Policy, ops []*Op) []string {
 	defer e.mu.Unlock()
 	e.serial++
 	guard, votingAge := policy.guardArgs()
-	args = append(args, strconv.FormatInt(e.serial, 10), guard, votingAge, e.flags(policy), "")
+	if e.identity == "" || time.Since(e.audited) >= auditEvery {
+		e.identity, e.audited = "", time.Now()
+	}
+	args = append(args, strconv.FormatInt(e.serial, 10), e.identity, guard, votingAge, policy.flags(), "")
 	header := len(args)
 	for _, op := range ops {
 		if op.Kind == Take {
@@ -103,14 +105,17 @@ func (e *encoder) encode(args []string, policy Policy, ops []*Op) []string {
 	return args
 }
 
-func (e *encoder) flags(policy Policy) (flags string) {
-	if time.Since(e.audited) >= auditEvery {
-		e.audited, flags = time.Now(), "a"
-	}
-	if policy.AllowEviction {
+func (e *encoder) learn(identity string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.identity = identity
+}
+
+func (p Policy) flags() (flags string) {
+	if p.AllowEviction {
 		flags += "e"
 	}
-	if policy.NoGuard {
+	if p.NoGuard {
 		flags += "u"
 	}
 	return flags

@@ -3,6 +3,7 @@ package node
 import (
 	"errors"
 	"hash/fnv"
+	"strings"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -70,27 +71,31 @@ func (r *reader) err() error {
 	return nil
 }
 
-func serverOf(runID string) uint64 {
+// serverOf hashes the run id that an identity starts with.
+func serverOf(identity string) uint64 {
+	runID, _, _ := strings.Cut(identity, ":")
 	hash := fnv.New64a()
 	hash.Write([]byte(runID))
 	return hash.Sum64()
 }
 
 // decode reads the reply of batch.lua. The serial ties it to its request (P7).
-func (r *Redis) decode(reply rueidis.RedisMessage, serial string, ops []*Op, answers []Answer) (Stamp, error) {
+func (c *conn) decode(reply rueidis.RedisMessage, serial string, ops []*Op, answers []Answer) (Stamp, error) {
 	in := newReader(reply)
 	if in.text() != serial {
 		return Stamp{}, errMalformed
 	}
+	identity := in.text()
+	c.encoder.learn(identity)
 	stamp := Stamp{
-		Server:  serverOf(in.text()),
+		Server:  serverOf(identity),
 		Clock:   time.UnixMicro(in.number()),
 		VotesIn: time.Duration(in.number()) * time.Microsecond,
 	}
 	for i := range ops {
 		answer := &answers[i]
 		if in.more() && in.items[0].IsArray() {
-			in.list(func(refusal *reader) { r.decodeRefusal(refusal, answer) })
+			in.list(func(refusal *reader) { c.decodeRefusal(refusal, answer) })
 		} else if n := in.number(); n == 0 {
 			answer.Status = Gone
 		} else {

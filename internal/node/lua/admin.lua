@@ -2,26 +2,30 @@
 
 local commands = {}
 
+local function whoami()
+  return identify(call('INFO', 'server'))
+end
+
 -- init makes the node vote at once, if it is still the one that was read (P3).
 function commands.init(expected, guard, mayEvict)
-  local unfit = unfitness(true, mayEvict == 'true')
+  local unfit, identity = audit(mayEvict == 'true')
   local stored = call('HGET', MARKER, 'format')
   if unfit or (stored and tonumber(stored) > FORMAT) then
     return refuse(unfit or 'format ' .. stored)
   elseif expected ~= identity then
     return { err = 'ERR the node restarted or changed its role during init; try again' }
   end
-  mark(guard, digits(now))
+  mark(identity, guard, digits(now))
   return 1
 end
 
 function commands.identity()
-  return { runID, identity }
+  return { whoami() }
 end
 
 -- revoke replaces every entry with a tombstone that outlasts their leases (P14).
 function commands.revoke(key, guard, votingAge, ttl)
-  local unfit = unfitness() or standing(guard, votingAge)
+  local unfit, identity = standing('', guard, votingAge, true)
   if unfit then
     return refuse(unfit)
   end
@@ -36,7 +40,7 @@ function commands.revoke(key, guard, votingAge, ttl)
       call('HDEL', key, owner)
     end
   end
-  return { runID }
+  return { identity }
 end
 
 -- contents returns key, what is at it if not ours, its TTL and its entries.
@@ -50,7 +54,7 @@ local function contents(key)
 end
 
 function commands.inspect(key)
-  return { runID, now, { contents(key) }, call('HGETALL', PLACES .. key) }
+  return { whoami(), now, { contents(key) }, call('HGETALL', PLACES .. key) }
 end
 
 function commands.scan(cursor, pattern)
@@ -61,7 +65,7 @@ function commands.scan(cursor, pattern)
       locks[#locks + 1] = found
     end
   end
-  return { runID, now, locks, page[1] }
+  return { whoami(), now, locks, page[1] }
 end
 
 -- rights tries each command that the scripts use, on a scratch key, and returns

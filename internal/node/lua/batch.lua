@@ -1,6 +1,6 @@
 -- Runs a batch of operations in order. ARGV is
 --
---   serial, guard in ms, voting age in µs, flags, n,
+--   serial, the identity if recently audited, guard in ms, voting age in µs, flags, n,
 --   the n keys of all takes, their n fence buckets,
 --   and for each operation: terms (JSON), owner, and its token (a take) or its keys.
 --
@@ -8,14 +8,11 @@
 -- whole batch. Every operation is idempotent (P13).
 
 local FENCE, PERMIT = '__redlock__:fence', '__redlock__:permit:'
-local HEADER = 5
+local HEADER = 6
 local ARGV, gsub = ARGV, string.gsub
-local guard, flags, takeKeys = ARGV[2], ARGV[4], tonumber(ARGV[5])
+local guard, flags, takeKeys = ARGV[3], ARGV[5], tonumber(ARGV[6])
 
-local unfit, votesFrom, anyWaiters = unfitness(find(flags, 'a', 1, true), find(flags, 'e', 1, true)), nil, nil
-if not unfit then
-  unfit, votesFrom, anyWaiters = standing(guard, ARGV[3])
-end
+local unfit, identity, votesFrom, anyWaiters = standing(ARGV[2], guard, ARGV[4], find(flags, 'e', 1, true))
 if unfit then
   return refuse(unfit)
 end
@@ -249,7 +246,7 @@ local function failure(err)
 end
 
 local operations = { take = take, renew = renew, release = release, queue = queue, leave = leave }
-local reply, replies = { ARGV[1], runID, now, votesIn }, 4
+local reply, replies = { ARGV[1], identity, now, votesIn }, 4
 local decoded, at, nextKey = {}, HEADER + 2 * takeKeys + 1, HEADER + 1
 while ARGV[at] do
   local terms = decoded[ARGV[at]]

@@ -35,6 +35,10 @@ func (m *members) newPoll(op node.Op) *poll {
 
 // Answer implements node.Sink.
 func (p *poll) Answer(a node.Answer) {
+	if p.op.Kind == node.Take && !p.op.Proposed && a.Floor >= p.op.Token {
+		// A straggler of the first round. There is no third, so wait for the others.
+		a.Status, a.Err = node.Failed, errStale
+	}
 	ballot := vote(a)
 	if p.op.Kind == node.Release {
 		ballot.Yes = a.Status == node.Done // a young node lets go like any other
@@ -165,4 +169,7 @@ func (a *attempt) withdraw() {
 	a.client.members.ask(release)
 }
 
-var errSlow = errors.New("the nodes answered too late for the lock to be valid; use a longer TTL")
+var (
+	errStale = errors.New("it has seen a higher token")
+	errSlow  = errors.New("the nodes answered too late for the lock to be valid; use a longer TTL")
+)

@@ -33,6 +33,7 @@ type line struct {
 	queue   queue
 	holders int
 	active  int
+	served  bool  // it has had a holder
 	inUse   []int // by permit, the holders and attempts that have it
 
 	contender *waiter
@@ -142,8 +143,10 @@ func (l *line) seatHolder(h *hold) {
 	h.line = l
 	l.holders++
 	l.usePermit(h.permit, +1)
-	if l.id.shared {
-		l.refusal = nil // the other readers may all try now
+	l.served = true
+	// The other readers may all try now. Others are likely to be refused again.
+	if l.id.shared || (l.refusal != nil && l.refusal.reason != locked) {
+		l.refusal = nil
 	}
 	if l.run == nil && len(l.queue) > 0 {
 		l.run = &run{start: h.lease.Granted()}

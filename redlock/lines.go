@@ -190,6 +190,8 @@ func (ls *lines) reason(w *waiter) error {
 		return l.refusal.err
 	case w.last != nil:
 		return w.last.err
+	case w.waited && l.served:
+		return errQueuedHere
 	default:
 		return nil
 	}

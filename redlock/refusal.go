@@ -94,7 +94,7 @@ func (m *members) explain(c count) *refusal {
 		return &refusal{reason: incurable, err: m.unfit(c)}
 	case overloaded > m.spare():
 		return &refusal{reason: incurable, err: ErrOverloaded}
-	case failed+c.Missing > m.spare() && (failed > m.spare() || c.Yes+len(c.Dissent)-failed < m.majority()):
+	case failed+c.Missing > m.spare():
 		return &refusal{reason: unreachable, err: m.outage(c), left: never}
 	case slices.ContainsFunc(c.Dissent, func(a node.Answer) bool { return blocks(a) && a.Status != node.Data }):
 		return m.contention(c)

@@ -159,11 +159,10 @@ func (c *Client) waitError(ctx context.Context, w *waiter, unfinished *refusal) 
 		return ErrClosed
 	}
 	reason := c.lines.reason(w)
-	if unfinished != nil && reason == nil {
+	if reason == nil && unfinished != nil {
 		reason = unfinished.err
-	}
-	if reason == nil {
-		reason = errQueuedHere
+	} else if reason == nil {
+		reason = fmt.Errorf("%w: no answer yet", ErrNoQuorum)
 	}
 	if ctx.Err() == nil {
 		return reason

@@ -8,8 +8,12 @@ import (
 	"github.com/quorumlock/quorumlock/drift"
 )
 
-// maxSleep bounds how long a suspend, which stops timers, goes unnoticed.
-const maxSleep = 250 * time.Millisecond
+const (
+	// maxSleep bounds how long a suspend, which stops timers, goes unnoticed.
+	maxSleep = 250 * time.Millisecond
+	// maxVisits share one clock reading, which a step of the wall clock could make wrong.
+	maxVisits = 1024
+)
 
 // A Watchdog visits each of its leases when something is due.
 type Watchdog struct {
@@ -76,8 +80,11 @@ func (w *Watchdog) run() {
 		case <-w.timer.C:
 		}
 		tick := drift.Now()
-		for l := w.due(tick); l != nil; l = w.due(tick) {
+		for l, visits := w.due(tick), 1; l != nil; l, visits = w.due(tick), visits+1 {
 			l.visit(tick)
+			if visits%maxVisits == 0 {
+				tick = drift.Now()
+			}
 		}
 	}
 }

@@ -112,7 +112,7 @@ func (a *attempt) take(token int64) *poll {
 
 // finish waits for the attempt's rounds. It returns the lock, or releases whatever
 // was taken and says why.
-func (a *attempt) finish(ctx context.Context, stop <-chan time.Time, patience time.Duration) (*hold, *refusal) {
+func (a *attempt) finish(ctx context.Context, stop <-chan struct{}, patience time.Duration) (*hold, *refusal) {
 	count, complete := a.await(ctx, stop, patience)
 	if count.Verdict == quorum.Stale {
 		// P6. A proposal that was too high must not be the base of the next ones.
@@ -137,7 +137,7 @@ func (a *attempt) finish(ctx context.Context, stop <-chan time.Time, patience ti
 // await waits until the round is carried or it is clear why not, and reports false
 // if it was stopped first. Once some node has refused, the last answers get only
 // a little patience: they could come from frozen nodes.
-func (a *attempt) await(ctx context.Context, stop <-chan time.Time, patience time.Duration) (count, bool) {
+func (a *attempt) await(ctx context.Context, stop <-chan struct{}, patience time.Duration) (count, bool) {
 	var impatient <-chan time.Time
 	for {
 		select {

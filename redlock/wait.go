@@ -40,9 +40,11 @@ type waiter struct {
 
 // acquire is the only wait loop.
 func (c *Client) acquire(ctx context.Context, w *waiter) (h *hold, err error) {
-	var giveUp <-chan time.Time
+	var giveUp chan struct{}
 	if w.request.wait > 0 {
-		giveUp = time.After(w.request.wait)
+		expired := make(chan struct{})
+		defer time.AfterFunc(w.request.wait, func() { close(expired) }).Stop()
+		giveUp = expired
 	}
 	if !c.lines.join(w) {
 		return nil, ErrClosed
@@ -83,6 +85,7 @@ func (c *Client) acquire(ctx context.Context, w *waiter) (h *hold, err error) {
 			if c.lines.reason(w) == nil {
 				// The first attempt of those ahead is still under way; ask for ourselves.
 				c.lines.lastChance(w)
+				giveUp = nil
 				continue
 			}
 			return nil, c.waitError(ctx, w, nil)

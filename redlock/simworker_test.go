@@ -1,0 +1,175 @@
+package redlock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/quorumlock/quorumlock/chaos/history"
+	"github.com/quorumlock/quorumlock/internal/sim"
+)
+
+// A worker is one goroutine of a client in a storm. It takes locks of every kind.
+type worker struct {
+	*storm
+	dice   dice
+	client int
+	names  []string
+}
+
+// A lockCall is one request for a lock.
+type lockCall struct {
+	history.Lease
+	options []Option
+	wait    time.Duration // of WithWait; negative without it
+}
+
+// expect fails the test unless ok, and unlike require it may do so on any goroutine.
+func (w *worker) expect(ok bool, format string, args ...any) bool {
+	if !ok {
+		w.t.Errorf("seed %d, client %d, at %v: %s", w.seed, w.client, w.now(), fmt.Sprintf(format, args...))
+	}
+	return ok
+}
+
+func isOneOf(err error, kinds ...error) bool {
+	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
+}
+
+func (w *worker) work(ctx context.Context) {
+	for doze(ctx, w.dice.upTo(w.config.RestartGuard/4)) {
+		w.lockOnce(ctx)
+	}
+}
+
+// newCall chooses the kind of lock and the way to wait for it.
+func (w *worker) newCall(name string) *lockCall {
+	call := &lockCall{wait: -1, Lease: history.Lease{Client: "client" + strconv.Itoa(w.client), Names: []string{name}, Requested: w.now()}}
+	if name == semaphore {
+		call.Permits, call.options = w.permits, []Option{WithPermits(w.permits)}
+	} else if call.Shared = w.dice.oneIn(3); call.Shared {
+		call.options = []Option{WithShared()}
+	}
+	w.maybe(call, 4, WithFair())
+	w.maybe(call, 10, WithSpin())
+	return call
+}
+
+func (w *worker) maybe(call *lockCall, oneIn int, option Option) {
+	if w.dice.oneIn(oneIn) {
+		call.options = append(call.options, option)
+	}
+}
+
+// vary adds the options that limit the wait or the hold.
+func (w *worker) vary(lifetime context.Context, call *lockCall) {
+	d, guard := w.dice, w.config.RestartGuard
+	if call.Permits == 0 && d.oneIn(4) {
+		call.Names = []string{"b", "a"}
+	}
+	if d.oneIn(3) {
+		call.wait = oneOf(d, 0, d.upTo(20*ms), d.upTo(guard))
+		call.options = append(call.options, WithWait(call.wait))
+	}
+	ttl := guard/8 + d.upTo(2*guard-guard/8)
+	w.maybe(call, 2, oneOf(d, WithTTL(ttl), WithFixedLease(ttl)))
+	w.maybe(call, 4, oneOf(d, WithMaxHold(d.upTo(guard)), WithMinHold(d.upTo(guard/2)), WithLifetime(lifetime)))
+	w.maybe(call, 10, WithLabel("worker"))
+}
+
+func (w *worker) lockOnce(ctx context.Context) {
+	d, guard, c := w.dice, w.config.RestartGuard, w.clients[w.client]
+	lifetime, endLifetime := context.WithTimeout(w.ctx, d.upTo(2*guard))
+	defer endLifetime()
+	ctx, cancel := context.WithTimeout(ctx, oneOf(d, d.upTo(20*ms), d.upTo(guard), time.Hour, time.Hour))
+	defer cancel()
+	call := w.newCall(oneOf(d, w.names...))
+	w.vary(lifetime, call)
+
+	var lease *Lease
+	var granted, seen time.Duration
+	use := func(_ context.Context, l *Lease) error {
+		lease, granted = l, w.now()
+		seen = w.use(call, l)
+		return nil
+	}
+	var err error
+	if len(call.Names) == 1 && d.oneIn(4) {
+		err = c.Do(ctx, call.Names[0], use, call.options...)
+	} else if lease, err = c.LockAll(ctx, call.Names, call.options...); err == nil {
+		err = use(ctx, lease)
+		if d.oneIn(20) {
+			endLifetime() // and leave the lock to expire, if it is bound to that
+		}
+		if lease.Err() == nil || !d.oneIn(4) {
+			err = errors.Join(err, lease.Unlock(ctx))
+		} else {
+			err = lease.Err()
+		}
+	}
+	if lease != nil {
+		w.record(call, lease, granted, seen, err)
+		return
+	}
+	deadline, _ := ctx.Deadline()
+	w.expect(isOneOf(err, ErrLocked, ErrNoQuorum, context.DeadlineExceeded), "lock: %v", err)
+	w.expect(!time.Now().After(deadline), "the call outlasted its context")
+	// An attempt under way is seen through: two rounds, each of which may be resent.
+	w.expect(call.wait <= 0 || w.now() <= call.Requested+call.wait+4*sim.Timeout, "WithWait(%v) did not give up", call.wait)
+}
+
+// use holds a lease for a while, and returns when it was last seen to be valid.
+func (w *worker) use(call *lockCall, lease *Lease) (seen time.Duration) {
+	d, guard, lost := w.dice, w.config.RestartGuard, false
+	for range 1 + d.IntN(2) {
+		switch span := d.upTo(oneOf(d, guard/50, guard/50, guard/8, guard)); d.IntN(8) {
+		case 0:
+			time.Sleep(span) // a holder that is paused does not watch its context
+		case 1:
+			err := oneOf(d, lease.Verify, func(ctx context.Context) error { return lease.Extend(ctx, span) })(w.ctx)
+			w.expect(err == nil || isOneOf(err, ErrLost, ErrNoQuorum), "confirm: %v", err)
+		case 2:
+			w.reenter(call, lease)
+		default:
+			doze(lease.Context(), span)
+		}
+		if lease.Err() != nil {
+			lost = true
+			w.expect(lease.Context().Err() != nil, "the context outlived its lease")
+		} else if w.expect(!lost, "a lost lease came back") {
+			seen = w.now()
+		}
+	}
+	return seen
+}
+
+func (w *worker) reenter(call *lockCall, outer *Lease) {
+	inner, err := w.clients[w.client].LockAll(outer.Context(), call.Names, call.options...)
+	if err != nil {
+		w.expect(outer.Err() != nil, "re-entry: %v", err)
+		return
+	}
+	w.expect(inner.Token() == outer.Token(), "re-entry changed the token")
+	err = inner.Unlock(w.ctx)
+	w.expect(err == nil || outer.Err() != nil, "inner unlock: %v", err)
+}
+
+// record adds a lease that has ended, with the error of its Unlock, to the history.
+func (w *worker) record(call *lockCall, lease *Lease, granted, seen time.Duration, unlocked error) {
+	w.expect(unlocked == nil || isOneOf(unlocked, ErrLost, ErrNoQuorum), "unlock: %v", unlocked)
+	w.expect(lease.Err() != nil, "the lease is valid after Unlock")
+	w.expect(lease.Token() > 0 && lease.Token() < 1<<53, "token %d", lease.Token())
+	entry := call.Lease
+	entry.Granted, entry.End, entry.Ending = granted, lease.Until().Sub(w.began), history.Released
+	entry.Token, entry.Permit = lease.Token(), lease.Permit()
+	w.expect(seen <= entry.End, "valid at %v, but Until says %v", seen, entry.End)
+	if errors.Is(unlocked, ErrLost) {
+		entry.Ending = history.Lost
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.history.Leases = append(w.history.Leases, entry)
+}

@@ -1,0 +1,22 @@
+package main
+
+import (
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// bindToParent has the kernel kill the command with this process, and hand its
+// orphans over: in a container nobody else may reap them, and a zombie keeps its
+// group alive.
+func bindToParent(attributes *syscall.SysProcAttr) {
+	runtime.LockOSThread() // the signal comes when the starting thread ends
+	attributes.Pdeathsig = syscall.SIGKILL
+	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+}
+
+// ownProgram works even after an upgrade has replaced the file.
+func ownProgram() (string, error) {
+	return "/proc/self/exe", nil
+}

@@ -26,6 +26,12 @@ func (i Instant) Since(earlier Instant) time.Duration {
 	return max(i.monotonic.Sub(earlier.monotonic), i.wall-earlier.wall)
 }
 
+// Leap is how much further the wall clock has moved than the monotonic one since
+// earlier: the length of a suspend, or of a step forward.
+func (i Instant) Leap(earlier Instant) time.Duration {
+	return i.Since(earlier) - i.monotonic.Sub(earlier.monotonic)
+}
+
 // Until is the time that is left from i to deadline.
 func (i Instant) Until(deadline Instant) time.Duration {
 	return -i.Since(deadline)

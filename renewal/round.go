@@ -50,7 +50,7 @@ func (r Round) Won() error {
 	var ttl time.Duration
 	err := l.whileValid(func(now drift.Instant) {
 		l.confirm(r)
-		l.schedule()
+		l.schedule(now)
 		ttl = l.ttl(now)
 	})
 	if err == nil {
@@ -86,7 +86,7 @@ func (r Round) Failed(err error) {
 			)
 		}
 		l.renewAt = now.Add(l.retry.NextBackOff())
-		l.schedule()
+		l.schedule(now)
 	})
 	if cause == nil {
 		l.holder.Warn(RenewalFailed, err)

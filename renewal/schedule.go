@@ -31,9 +31,9 @@ type chores struct {
 // start of their rounds, which keeps them in one batch from then on.
 func (l *Lease) visit(tick drift.Instant) {
 	var due chores
-	cause := l.whileValid(func(drift.Instant) {
+	cause := l.whileValid(func(now drift.Instant) {
 		due = l.plan(tick)
-		l.schedule()
+		l.schedule(now)
 	})
 	if cause != nil {
 		l.linger(tick)
@@ -76,22 +76,23 @@ func (l *Lease) plan(now drift.Instant) (due chores) {
 	return due
 }
 
-// schedule books the next visit of a valid lease.
-func (l *Lease) schedule() {
-	next := l.deadline()
+// schedule books the next visit of a valid lease. It counts from now, so that the
+// agenda's order holds for instants from before a suspend too.
+func (l *Lease) schedule(now drift.Instant) {
+	next := now.Until(l.deadline())
 	if !l.final {
-		next = drift.Earlier(next, l.renewAt)
+		next = min(next, now.Until(l.renewAt))
 	}
 	if !l.repaired {
-		next = drift.Earlier(next, l.repairAt())
+		next = min(next, now.Until(l.repairAt()))
 	}
 	if !l.final && !l.warnedLow {
-		next = drift.Earlier(next, l.lowAt())
+		next = min(next, now.Until(l.lowAt()))
 	}
 	if !l.warnedLong {
-		next = drift.Earlier(next, l.longAt())
+		next = min(next, now.Until(l.longAt()))
 	}
-	l.dog.book(l, next)
+	l.dog.book(l, now.Add(max(next, 0)))
 }
 
 // linger keeps an ended lease on the books while its lock may be on the nodes,
@@ -102,7 +103,7 @@ func (l *Lease) linger(now drift.Instant) {
 	if l.forgotten || now.Reached(l.expires) {
 		l.dog.remove(l)
 	} else {
-		l.dog.book(l, l.expires)
+		l.dog.book(l, now.Add(now.Until(l.expires)))
 	}
 }
 

@@ -11,6 +11,8 @@ import (
 const (
 	// maxSleep bounds how long a suspend, which stops timers, goes unnoticed.
 	maxSleep = 250 * time.Millisecond
+	// minLeap is more than the two clocks differ by from being read one after the other.
+	minLeap = 10 * time.Millisecond
 	// maxVisits share one clock reading, which a step of the wall clock could make wrong.
 	maxVisits = 1024
 )
@@ -53,7 +55,7 @@ func (w *Watchdog) Watch(l *Lease, holder Holder, terms Terms, start drift.Insta
 	l.dog, l.holder, l.terms = w, holder, terms
 	l.granted, l.until, l.expires = now, start, start
 	l.confirm(Round{TTL: terms.TTL, start: start, prolong: true})
-	l.schedule()
+	l.schedule(now)
 	return true
 }
 
@@ -73,20 +75,34 @@ func (w *Watchdog) Stop() []Holder {
 
 func (w *Watchdog) run() {
 	defer close(w.stopped)
+	tick := drift.Now()
 	for {
 		select {
 		case <-w.stop:
 			return
 		case <-w.timer.C:
 		}
-		tick := drift.Now()
+		tick = w.tickAfter(tick)
 		for l, visits := w.due(tick), 1; l != nil; l, visits = w.due(tick), visits+1 {
 			l.visit(tick)
 			if visits%maxVisits == 0 {
-				tick = drift.Now()
+				tick = w.tickAfter(tick)
 			}
 		}
 	}
+}
+
+// tickAfter reads the clock. After a suspend, every lease is due for a look.
+func (w *Watchdog) tickAfter(last drift.Instant) drift.Instant {
+	tick := drift.Now()
+	if tick.Leap(last) > minLeap {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		for _, l := range w.agenda {
+			l.slot.at = tick
+		}
+	}
+	return tick
 }
 
 // due returns a lease to visit, which the visit books again or removes. When

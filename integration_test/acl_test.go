@@ -1,0 +1,84 @@
+package integration_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorumlock/quorumlock/chaos/chaostest"
+	"github.com/quorumlock/quorumlock/redlock"
+)
+
+// leastRights are those of docs/operations.md, for the prefix "lock:".
+const leastRights = "~lock:* ~__redlock__:* resetchannels &__redlock__:* " +
+	"+eval +evalsha +script|load +info +time +ping +subscribe +publish +exists +pttl +pexpire " +
+	"+hget +hmget +hset +hdel +hrandfield +hgetall +hkeys +zadd +zrange +zrem +scan"
+
+// restricted returns n nodes whose clients have only the given rights.
+func restricted(t *testing.T, n int, rights string) *bed {
+	t.Helper()
+	b := start(t, n)
+	b.each(append([]string{"ACL", "SETUSER", "locker", "on", ">" + password}, strings.Fields(rights)...)...)
+	b.each("ACL", "SETUSER", "default", "off")
+	b.settings = []setting{login("locker", password), prefixed("lock:")}
+	return b
+}
+
+func TestLeastRightsSufficeForEveryCall(t *testing.T) {
+	t.Parallel()
+	b := restricted(t, 1, leastRights)
+	client, rival := b.client(), b.client()
+	require.NoError(t, client.Init(bounded(t)))
+	requireHandover(t, client, rival)
+	awaitSubscribers(t, b.Nodes[0], 1)
+	for _, opt := range []redlock.Option{redlock.WithShared(), redlock.WithPermits(2), redlock.WithFair(), redlock.WithMinHold(moment)} {
+		lease := lock(t, client, name, opt)
+		require.NoError(t, lease.Extend(bounded(t), time.Minute))
+		unlock(t, lease)
+	}
+	awaitAll(t, client, []string{"a", "b"}).granted()
+	require.Contains(t, list(t, client, ""), "a")
+	require.NoError(t, client.Revoke(bounded(t), "a"))
+	require.NoError(t, status(t, client).Nodes[0].Err)
+	require.Empty(t, chaostest.Do(t, b.Nodes[0], "ACL", "LOG").Items)
+}
+
+func TestUserWithoutChannelsOrAdminCommandsStillWorks(t *testing.T) {
+	t.Parallel()
+	b := restricted(t, 3, "~* resetchannels +@all -config -client -cluster")
+	client, rival := b.client(), b.client()
+	requireHandover(t, client, rival)
+	atBest(t, slowTimer/5, func() time.Duration { return handoverTime(t, b, client, rival, redlock.WithFair()) })
+	found := status(t, client)
+	require.Equal(t, 3, found.Voting)
+	require.Equal(t, []string{"publish"}, found.Nodes[0].MissingRights)
+}
+
+func TestMissingRightFailsAtOnceAndLeavesNoKey(t *testing.T) {
+	t.Parallel()
+	for _, command := range []string{"info", "time", "hset", "pexpire", "hmget", "@scripting"} {
+		t.Run(command, func(t *testing.T) {
+			t.Parallel()
+			b := restricted(t, 1, leastRights+" -"+command)
+			client := b.client()
+			requireMentions(t, incurable(t, client, name), b.Addrs()[0], "rights")
+			require.Equal(t, redlock.NodeUnfit, status(t, client).Nodes[0].State)
+			require.Zero(t, b.copies("lock:"+name))
+		})
+	}
+}
+
+func TestForbiddenNameDoesNotFailTheCallsBatchedWithIt(t *testing.T) {
+	t.Parallel()
+	client, ctx := restricted(t, 1, leastRights).client(prefixed("")), bounded(t)
+	forEach(t, numbered("", 400), func(i int, name string) error {
+		if i%2 == 0 {
+			return client.Do(ctx, "lock:"+name, nothing)
+		}
+		assert.ErrorContains(t, client.Do(ctx, "other:"+name, nothing), "rights")
+		return nil
+	})
+}

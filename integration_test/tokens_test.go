@@ -1,0 +1,71 @@
+package integration_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorumlock/quorumlock/chaos/chaostest"
+	"github.com/quorumlock/quorumlock/chaos/cluster"
+	"github.com/quorumlock/quorumlock/redlock"
+)
+
+func TestTokensRiseAcrossDifferentMajorities(t *testing.T) {
+	t.Parallel()
+	b := start(t, 5)
+	clients := []*redlock.Client{b.reaching(0, 1, 2), b.reaching(2, 3, 4), b.reaching(0, 1, 4), b.reaching(1, 3, 4)}
+	// One node has seen a token that is far ahead of every clock, so only the
+	// overlap of the majorities can carry it on.
+	last := raiseFence(t, b.Nodes[0], cycle(t, clients[0], name)+lasting.Microseconds())
+	for i := range 20 {
+		token := cycle(t, clients[i%len(clients)], name)
+		require.Greater(t, token, last)
+		require.Less(t, token, int64(1)<<53)
+		last = token
+	}
+}
+
+// raiseFence makes it seem that node has granted token for every name used so far.
+func raiseFence(t *testing.T, node *cluster.Node, token int64) int64 {
+	t.Helper()
+	buckets := chaostest.Do(t, node, "HKEYS", "__redlock__:fence").Strings()
+	require.NotEmpty(t, buckets)
+	for _, bucket := range buckets {
+		chaostest.Do(t, node, "HSET", "__redlock__:fence", bucket, fmt.Sprint(token))
+	}
+	return token
+}
+
+func TestStaleProposalCostsOneMoreRoundTrip(t *testing.T) {
+	t.Parallel()
+	b := start(t, 1)
+	client := b.client()
+	fence := raiseFence(t, b.Nodes[0], cycle(t, client, name)+lasting.Microseconds())
+	trips := roundTripsOf(t, b.Nodes[0], func() { require.Greater(t, lock(t, client, name).Token(), fence) })
+	require.Equal(t, 2, trips)
+}
+
+func TestTokensRiseAfterEveryNodeLosesItsData(t *testing.T) {
+	t.Parallel()
+	b := start(t, 3, timing(brief))
+	before := cycle(t, b.client(), name)
+	require.Positive(t, before)
+	strike(t, b.Nodes, restart)
+	require.Greater(t, cycle(t, b.client(), name), before)
+}
+
+func TestTokensRiseWhenNodeClocksAreFarFromTheClients(t *testing.T) {
+	t.Parallel()
+	b := adopt(t, chaostest.StartWith(t, 3, cluster.Config{FakeClock: true}))
+	client, last := b.client(), int64(0)
+	for _, step := range []time.Duration{24 * time.Hour, 24 * time.Hour, -time.Hour} {
+		strike(t, b.Nodes, func(node *cluster.Node) error { return node.StepClock(t.Context(), step) })
+		for _, client := range []*redlock.Client{client, b.client()} {
+			token := cycle(t, client, name)
+			require.Greater(t, token, last)
+			last = token
+		}
+	}
+}

@@ -98,6 +98,9 @@ func measureAll(ctx context.Context, s *settings, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	if s.duration > 0 {
+		table.note(fmt.Sprintf("Every run took %v, whatever its row says.", s.duration))
+	}
 	referee := referee{settings: s, memory: &memoryGauge{profile: s.memProfile}}
 	for _, row := range rows {
 		outcome, err := referee.match(ctx, row)

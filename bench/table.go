@@ -20,10 +20,9 @@ import (
 
 // A table prints each row as it is finished, and its notes at the end.
 type table struct {
-	out     io.Writer
-	notes   []string
-	unusual []string // the rows with another number of rounds
-	failed  error    // what Quorumlock got wrong
+	out    io.Writer
+	notes  []string
+	failed error // what Quorumlock got wrong
 }
 
 func startTable(ctx context.Context, out io.Writer) (*table, error) {
@@ -34,8 +33,8 @@ func startTable(ctx context.Context, out io.Writer) (*table, error) {
 	fmt.Fprintf(out, "%s, %d cores, %s/%s. %s, %s%s.\n\n",
 		processor(), runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, server, runtime.Version(), peerVersions())
 	t := &table{out: out}
-	t.line("Work", "Figure", "Quorumlock", "Best peer", "Ratio", "Target", "Met", "Peer", "Errors, ours / peer's")
-	t.line("---", "---", "--:", "--:", "--:", "---", "---", "---", "--:")
+	t.line("Work", "Figure", "Quorumlock", "Best peer", "Ratio", "Target", "Met", "Peer", "Errors, ours / peer's", "Rounds")
+	t.line("---", "---", "--:", "--:", "--:", "---", "---", "---", "--:", "--:")
 	return t, nil
 }
 
@@ -43,7 +42,7 @@ func (t *table) add(row row, o outcome) {
 	if o.ours == nil && len(o.peers) == 0 {
 		return
 	}
-	title := row.title
+	title, rounds := row.title, fmt.Sprint(o.rounds)
 	for _, f := range row.figures {
 		peer := best(o.peers, f.metric)
 		ourValue, ourErrors := cells(o.ours, f.metric)
@@ -62,13 +61,10 @@ func (t *table) add(row row, o outcome) {
 				met = "yes"
 			}
 		}
-		t.line(title, f.metric.name, ourValue, peerValue, ratio, f.target, met, peerName, ourErrors+" / "+peerErrors)
-		title = ""
+		t.line(title, f.metric.name, ourValue, peerValue, ratio, f.target, met, peerName, ourErrors+" / "+peerErrors, rounds)
+		title, rounds = "", ""
 	}
 	t.note(row.note)
-	if o.rounds != defaultRounds {
-		t.unusual = append(t.unusual, fmt.Sprintf("%s has %d", row.id, o.rounds))
-	}
 	if o.etcdVersion != "" {
 		t.note("The etcd server is version " + o.etcdVersion + ".")
 	}
@@ -101,8 +97,7 @@ func (t *table) note(text string) {
 
 // finish prints the notes, and returns Quorumlock's errors.
 func (t *table) finish() error {
-	fmt.Fprintf(t.out, "\nThe ratio is Quorumlock's median over the peer's. %s.\n",
-		strings.Join(slices.Insert(t.unusual, 0, fmt.Sprintf("A row has %d rounds", defaultRounds)), "; "))
+	fmt.Fprintln(t.out, "\nThe ratio is Quorumlock's median over the peer's.")
 	for _, note := range t.notes {
 		fmt.Fprintln(t.out, note)
 	}

@@ -63,3 +63,11 @@ func TestTruncateMovesBackOntoTheGrid(t *testing.T) {
 			truncated.Add(grid.Duration-1).Truncate(grid.Duration) == truncated
 	})
 }
+
+func TestLeapIsOnlyWhatTheWallClockGained(t *testing.T) {
+	check(t, func(elapsed, step span) bool {
+		now := origin.Add(elapsed.Duration)
+		return now.Leap(origin) == 0 && now.stepped(step.Duration).Leap(origin) == step.Duration &&
+			now.stepped(-step.Duration).Leap(origin) == 0
+	})
+}

@@ -12,7 +12,7 @@ import (
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
-// leastRights are those of docs/operations.md, for the prefix "lock:".
+// leastRights are all that a client needs, for the prefix "lock:".
 const leastRights = "~lock:* ~__redlock__:* resetchannels &__redlock__:* " +
 	"+eval +evalsha +script|load +info +time +ping +subscribe +publish +exists +pttl +pexpire " +
 	"+hget +hmget +hset +hdel +hrandfield +hgetall +hkeys +zadd +zrange +zrem +scan"

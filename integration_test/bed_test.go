@@ -211,7 +211,8 @@ func roundTripsOf(t *testing.T, node *cluster.Node, work func()) int {
 	return roundTrips(t, node) - before
 }
 
-func ttlOf(t *testing.T, node *cluster.Node, key string) time.Duration {
+// ttlOf is how long node keeps name.
+func ttlOf(t *testing.T, node *cluster.Node) time.Duration {
 	t.Helper()
-	return time.Duration(chaostest.Do(t, node, "PTTL", key).Int) * time.Millisecond
+	return time.Duration(chaostest.Do(t, node, "PTTL", name).Int) * time.Millisecond
 }

@@ -15,7 +15,7 @@ import (
 
 const password = "s3cr3t-p@ss/word"
 
-func nodeURL(user, password, addr string) string {
+func nodeURL(user, addr string) string {
 	return (&url.URL{Scheme: "redis", User: url.UserPassword(user, password), Host: addr}).String()
 }
 
@@ -30,12 +30,12 @@ func TestBadConfigurationIsRefusedWithTheCause(t *testing.T) {
 	for cause, config := range map[string]redlock.Config{
 		"no nodes":                {},
 		"list at least one":       {Nodes: []string{" , "}},
-		addr + " is listed twice": {Nodes: []string{addr, nodeURL("", password, addr) + "/1"}},
+		addr + " is listed twice": {Nodes: []string{addr, nodeURL("", addr) + "/1"}},
 		"drift":                   {Nodes: one, TTL: 2 * time.Millisecond},
 		"RestartGuard":            {Nodes: one, RestartGuard: -time.Second},
 		"Prefix":                  {Nodes: one, Prefix: "__redlock__:"},
 		"scheme":                  {Nodes: []string{"http://" + addr}},
-		"port":                    {Nodes: []string{nodeURL("", password, "127.0.0.1:99999")}},
+		"port":                    {Nodes: []string{nodeURL("", "127.0.0.1:99999")}},
 		"percent-encode":          {Nodes: []string{"redis://:s3cr3t%@" + addr}},
 		"user or a password":      {Nodes: []string{"redis://s3cr3t@" + addr}},
 	} {
@@ -47,7 +47,7 @@ func TestBadConfigurationIsRefusedWithTheCause(t *testing.T) {
 	}
 }
 
-// New would dial the default port, where this test has no server, were the list not refused.
+// The list is refused as a repeat, so nothing is dialled.
 func TestHostWithoutAPortMeansTheDefaultPort(t *testing.T) {
 	t.Parallel()
 	_, err := redlock.New(redlock.Config{Nodes: []string{"localhost", "LOCALHOST:6379"}})
@@ -86,7 +86,7 @@ func TestPasswordComesFromTheURLOrTheConfig(t *testing.T) {
 	b := start(t, 2)
 	chaostest.Do(t, b.Nodes[0], "CONFIG", "SET", "requirepass", password)
 	chaostest.Do(t, b.Nodes[1], "CONFIG", "SET", "requirepass", "another")
-	cycle(t, connect(t, []string{nodeURL("", password, b.Addrs()[0]), b.Addrs()[1]}, login("", "another")), name)
+	cycle(t, connect(t, []string{nodeURL("", b.Addrs()[0]), b.Addrs()[1]}, login("", "another")), name)
 }
 
 func TestWrongOrMissingPasswordFailsAtOnceAndIsNeverShown(t *testing.T) {
@@ -94,7 +94,7 @@ func TestWrongOrMissingPasswordFailsAtOnceAndIsNeverShown(t *testing.T) {
 	b := start(t, 1)
 	b.each("CONFIG", "SET", "requirepass", "the right one")
 	addr := b.Addrs()[0]
-	for _, node := range []string{addr, nodeURL("", password, addr), nodeURL("nobody", password, addr)} {
+	for _, node := range []string{addr, nodeURL("", addr), nodeURL("nobody", addr)} {
 		var log journal
 		client := connect(t, []string{node}, log.attach)
 		err := incurable(t, client, name)

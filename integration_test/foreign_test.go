@@ -35,7 +35,7 @@ func TestRedsyncHolderKeepsUsOutUntilItUnlocks(t *testing.T) {
 	w.requirePending()
 	for _, node := range b.Nodes[:3] {
 		require.Equal(t, "redsync-value", chaostest.Do(t, node, "GET", name).Text)
-		require.InDelta(t, time.Minute, ttlOf(t, node, name), float64(patience))
+		require.InDelta(t, time.Minute, ttlOf(t, node), float64(patience))
 	}
 	send(t, b.Nodes[:3], "DEL", name)
 	w.granted()
@@ -71,7 +71,7 @@ func TestRedsyncKeysOnAMinorityAreLeftAlone(t *testing.T) {
 	outlive(t, lease, brief)
 	unlock(t, lease)
 	require.Equal(t, "redsync-value", chaostest.Do(t, b.Nodes[0], "GET", name).Text)
-	require.Greater(t, ttlOf(t, b.Nodes[0], name), brief)
+	require.Greater(t, ttlOf(t, b.Nodes[0]), brief)
 }
 
 func TestRedissonHashIsSomebodysLock(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
-func inspect(t *testing.T, client *redlock.Client, name string) redlock.Inspection {
+func inspect(t *testing.T, client *redlock.Client) redlock.Inspection {
 	t.Helper()
 	found, err := client.Inspect(bounded(t), name)
 	require.NoError(t, err)
@@ -35,12 +35,12 @@ func TestInspectShowsTheHolderAndWaitersNodeByNode(t *testing.T) {
 	t.Parallel()
 	b := start(t, 3)
 	operator, began := b.client(), time.Now()
-	require.False(t, inspect(t, operator, name).Held())
+	require.False(t, inspect(t, operator).Held())
 	lease := lock(t, b.client(), name, redlock.WithLabel("nightly export"))
 	queueUp(t, b, b.client())
 	outlive(t, lease, moment)
 
-	found := inspect(t, operator, name)
+	found := inspect(t, operator)
 	require.True(t, found.Held())
 	require.Equal(t, name, found.Name)
 	require.Len(t, found.Holders, 1)
@@ -68,7 +68,7 @@ func TestInspectCountsReentriesAsOfTheLastRenewal(t *testing.T) {
 	outer := lock(t, client, name)
 	reenter(t, client, outer, name)
 	require.NoError(t, outer.Verify(bounded(t)))
-	require.Equal(t, 2, inspect(t, client, name).Holders[0].Holds)
+	require.Equal(t, 2, inspect(t, client).Holders[0].Holds)
 }
 
 func TestInspectTellsLeftoversAndOtherKeysFromAHolder(t *testing.T) {
@@ -82,7 +82,7 @@ func TestInspectTellsLeftoversAndOtherKeysFromAHolder(t *testing.T) {
 	var found redlock.Inspection
 	operator := b.client()
 	eventually(t, "every node answers", func() bool {
-		found = inspect(t, operator, name)
+		found = inspect(t, operator)
 		return !slices.ContainsFunc(found.Nodes, func(view redlock.NodeView) bool { return view.Err != nil })
 	})
 	require.False(t, found.Held())
@@ -97,7 +97,7 @@ func TestInspectAndListSayWhatTheySawWithoutAMajority(t *testing.T) {
 	lock(t, client, name)
 	b.awaitCopies(name, 3)
 	require.NoError(t, b.Nodes[0].Freeze())
-	found := inspect(t, client, name)
+	found := inspect(t, client)
 	require.True(t, found.Held())
 	require.Error(t, found.Nodes[0].Err)
 
@@ -117,7 +117,7 @@ func TestLabelsComeBackAsTheyWereGiven(t *testing.T) {
 		for _, kind := range []redlock.Option{redlock.WithWait(0), redlock.WithShared()} {
 			lease := lock(t, client, name, kind, redlock.WithLabel(label))
 			require.NoError(t, lease.Verify(bounded(t)))
-			require.Equal(t, label, inspect(t, client, name).Holders[0].Label)
+			require.Equal(t, label, inspect(t, client).Holders[0].Label)
 			unlock(t, lease)
 		}
 	}

@@ -39,14 +39,14 @@ func TestLeaderThatShutsDownHandsOverAtOnce(t *testing.T) {
 	term := receive(t, first.terms)
 	second := campaign(t, clients[1], "second")
 	b.awaitWaiters(name, 1)
-	require.Equal(t, "first", inspect(t, clients[1], name).Holders[0].Label)
+	require.Equal(t, "first", inspect(t, clients[1]).Holders[0].Label)
 	require.Empty(t, second.terms)
 
 	first.resign()
 	require.ErrorIs(t, receive(t, first.result), context.Canceled)
 	next := receive(t, second.terms)
 	require.Greater(t, next.Token(), term.Token())
-	require.Equal(t, "second", inspect(t, clients[0], name).Holders[0].Label)
+	require.Equal(t, "second", inspect(t, clients[0]).Holders[0].Label)
 
 	third := campaign(t, clients[2], "third")
 	require.NoError(t, clients[1].Close())

@@ -128,7 +128,7 @@ func TestExtendProlongsButNeverShortens(t *testing.T) {
 	require.NoError(t, lease.Extend(bounded(t), time.Second))
 	require.WithinDuration(t, until, lease.Until(), time.Millisecond)
 	outlive(t, lease, brief+moment)
-	require.Greater(t, ttlOf(t, b.Nodes[0], name), time.Until(until))
+	require.Greater(t, ttlOf(t, b.Nodes[0]), time.Until(until))
 }
 
 func TestExtendPastTheGuardIsConfirmedInTheBackground(t *testing.T) {

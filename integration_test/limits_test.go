@@ -56,7 +56,7 @@ func TestLongestTTLWorksAndDurationsOutOfRangeAreRefused(t *testing.T) {
 	b := start(t, 1)
 	client := b.client()
 	lease := lock(t, client, name, redlock.WithTTL(redlock.MaxTTL))
-	require.InDelta(t, redlock.MaxTTL, ttlOf(t, b.Nodes[0], name), float64(patience))
+	require.InDelta(t, redlock.MaxTTL, ttlOf(t, b.Nodes[0]), float64(patience))
 	require.NoError(t, lease.Extend(bounded(t), redlock.MaxTTL))
 	requireOverLimit(t, lease.Extend(bounded(t), redlock.MaxTTL+1), redlock.MaxTTL.String())
 	requireOverLimit(t, incurable(t, client, name, redlock.WithMinHold(redlock.MaxTTL+1)), redlock.MaxTTL.String())
@@ -86,7 +86,6 @@ func TestEmptyAndReservedInputIsRefused(t *testing.T) {
 }
 
 func TestLargestConfigurationWorksAndALargerOneIsRefused(t *testing.T) {
-	t.Parallel()
 	prefix := strings.Repeat("p", redlock.MaxNameLength)
 	b := start(t, redlock.MaxNodes, prefixed(prefix))
 	lease := lock(t, b.client(), name)

@@ -48,7 +48,7 @@ func TestDefaultLeaseIsThirtySecondsLessDrift(t *testing.T) {
 	require.WithinRange(t, lease.Until(), before.Add(window), time.Now().Add(window))
 
 	b.awaitCopies(name, 3)
-	ttl := ttlOf(t, b.Nodes[0], name)
+	ttl := ttlOf(t, b.Nodes[0])
 	require.LessOrEqual(t, ttl, 30*time.Second)
 	require.Greater(t, ttl, time.Until(lease.Until()))
 }
@@ -161,7 +161,6 @@ func TestConcurrentCallsShareRoundTrips(t *testing.T) {
 }
 
 func TestKeyCountIsConstantAfterTenThousandNames(t *testing.T) {
-	t.Parallel()
 	b := start(t, 3)
 	client, ctx := b.client(), bounded(t)
 	forEach(t, numbered("order:", 10_000), func(_ int, name string) error { return client.Do(ctx, name, nothing) })

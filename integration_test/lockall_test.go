@@ -77,7 +77,6 @@ func TestLockAllReentersForItsOwnNamesOnly(t *testing.T) {
 }
 
 func TestLockAllNeverDeadlocksWhateverTheOrder(t *testing.T) {
-	t.Parallel()
 	withAndWithoutTwoNodes(t, func(t *testing.T, b *bed) {
 		t.Helper()
 		contest, clients := newContest(t), b.clients(3)

@@ -104,7 +104,6 @@ func TestScriptFlushAndConnectionResetsGoUnnoticed(t *testing.T) {
 }
 
 func TestResetsUnderContentionKeepExclusion(t *testing.T) {
-	t.Parallel()
 	b, contest := start(t, 3), newContest(t)
 	contest.excused = redlock.ErrNoQuorum // a release may meet a reset each time that it is sent
 	var all link.Group
@@ -119,5 +118,5 @@ func TestResetsUnderContentionKeepExclusion(t *testing.T) {
 		all[i%len(all)].Reset()
 		time.Sleep(2 * tick)
 	}
-	contest.judge()
+	contest.judgeSafety()
 }

@@ -16,7 +16,7 @@ func TestWithTTLSetsTheTTLAndIsStillRenewed(t *testing.T) {
 	b := start(t, 1)
 	lease := lock(t, b.client(), name, redlock.WithTTL(brief))
 	outlive(t, lease, brief+moment)
-	require.LessOrEqual(t, ttlOf(t, b.Nodes[0], name), brief)
+	require.LessOrEqual(t, ttlOf(t, b.Nodes[0]), brief)
 	requireLocked(t, b.client(), name)
 }
 
@@ -27,7 +27,7 @@ func TestValidityNeverExceedsTheRestartGuard(t *testing.T) {
 	require.Less(t, time.Until(lease.Until()), brief)
 	outlive(t, lease, brief+moment)
 	require.Less(t, time.Until(lease.Until()), brief)
-	require.Greater(t, ttlOf(t, b.Nodes[0], name), lasting-time.Minute)
+	require.Greater(t, ttlOf(t, b.Nodes[0]), lasting-time.Minute)
 }
 
 func TestFixedLeaseEndsOnTimeWhetherShorterOrLongerThanTheGuard(t *testing.T) {

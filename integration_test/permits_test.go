@@ -22,7 +22,7 @@ func TestEachPermitIsGrantedOnce(t *testing.T) {
 	requireLocked(t, b.client(), name, redlock.WithPermits(k))
 
 	var shown []int
-	for _, holder := range inspect(t, clients[0], name).Holders {
+	for _, holder := range inspect(t, clients[0]).Holders {
 		if holder.Majority {
 			require.Equal(t, redlock.Permit, holder.Mode)
 			require.Equal(t, k, holder.Permits)
@@ -89,7 +89,6 @@ func TestClientsThatDisagreeOnPermitsGetAnError(t *testing.T) {
 }
 
 func TestContendersNeverShareAPermit(t *testing.T) {
-	t.Parallel()
 	b, contest := start(t, 5), newContest(t)
 	for _, client := range []*redlock.Client{b.client(), b.reaching(0, 1, 2), b.reaching(2, 3, 4), b.reaching(0, 1, 4)} {
 		for range 3 {

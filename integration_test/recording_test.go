@@ -1,6 +1,7 @@
 package integration_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -148,10 +149,27 @@ func (c *contest) play(client *redlock.Client, wanted claim) error {
 	return nil
 }
 
-// judge requires that every player finishes, with no overlap and tokens in order.
+// judge is judgeSafety, and requires that the players never all slept on a free lock.
 func (c *contest) judge() {
+	c.t.Helper()
+	c.judgeSafety()
+	require.Less(c.t, c.longestLull(), slowTimer*9/10, "nobody was woken")
+}
+
+// judgeSafety requires that every player finishes, with no overlap and tokens in order.
+func (c *contest) judgeSafety() {
 	c.t.Helper()
 	require.NoError(c.t, c.players.Wait())
 	result := check.History(c.history, check.Minimum{Grants: 10})
 	require.Equal(c.t, check.Safe, result.Verdict, "%s: %v", result.Why, result.Violations)
+}
+
+// longestLull is the longest time between leases in which nobody held any.
+func (c *contest) longestLull() (longest time.Duration) {
+	leases := slices.SortedFunc(slices.Values(c.history.Leases), func(a, b history.Lease) int { return cmp.Compare(a.Granted, b.Granted) })
+	busyUntil := leases[0].End
+	for _, lease := range leases {
+		longest, busyUntil = max(longest, lease.Granted-busyUntil), max(busyUntil, lease.End)
+	}
+	return longest
 }

@@ -21,7 +21,7 @@ func TestRenewalComesEveryThirdOfTheTTL(t *testing.T) {
 	outlive(t, lease, 2*brief)
 	renewals := calls(t, b.Nodes[0], "pexpire") - before
 	require.InDelta(t, float64(time.Since(began))/float64(brief/3), renewals, 2)
-	require.Greater(t, ttlOf(t, b.Nodes[0], name), time.Duration(0))
+	require.Greater(t, ttlOf(t, b.Nodes[0]), time.Duration(0))
 }
 
 func TestRenewalIsRetriedUntilTheNodesAreBack(t *testing.T) {
@@ -92,7 +92,6 @@ func TestLongHoldOutlivesARollingRestart(t *testing.T) {
 	requireSuccession(t, lease, rival)
 }
 
-// Not parallel, since it counts the goroutines of the process.
 func TestManyLeasesAreRenewedInBatchesWithNoGoroutineEach(t *testing.T) {
 	const leases = 2000
 	b := start(t, 3, timing(brief))

@@ -47,7 +47,7 @@ func TestRevokedLockShowsItsTombstone(t *testing.T) {
 	client := start(t, 1).client()
 	lease := lock(t, client, name)
 	require.NoError(t, client.Revoke(bounded(t), name))
-	found := inspect(t, client, name)
+	found := inspect(t, client)
 	require.False(t, found.Held())
 	require.Len(t, found.Holders, 1)
 	require.True(t, found.Holders[0].Revoked)
@@ -63,5 +63,5 @@ func TestRevokeChangesNothingWithoutALockOrAMajority(t *testing.T) {
 	require.ErrorIs(t, client.Revoke(bounded(t), name), redlock.ErrNotHeld)
 	lockNow(t, client, name)
 	require.ErrorIs(t, b.reaching(0).Revoke(bounded(t), name), redlock.ErrNoQuorum)
-	require.Len(t, inspect(t, client, name).Holders, 1)
+	require.Len(t, inspect(t, client).Holders, 1)
 }

@@ -16,7 +16,7 @@ func TestManyReadersOrOneWriter(t *testing.T) {
 	readers := []*redlock.Lease{
 		lockNow(t, client, name, redlock.WithShared()), lockNow(t, client, name, redlock.WithShared()), lockNow(t, other, name, redlock.WithShared()),
 	}
-	require.Len(t, inspect(t, writer, name).Holders, 3)
+	require.Len(t, inspect(t, writer).Holders, 3)
 	requireLocked(t, writer, name)
 	next := await(t, writer, name)
 	for _, reader := range readers {
@@ -111,14 +111,13 @@ func TestWriterMayReenterAsAReaderButNotTheReverse(t *testing.T) {
 	require.NoError(t, reader.Verify(bounded(t)))
 }
 
-func TestReadersAndWritersNeverOverlap(t *testing.T) {
-	t.Parallel()
+func TestReadersAndWritersNeverOverlapNorSleepOnAFreeLock(t *testing.T) {
 	withAndWithoutTwoNodes(t, func(t *testing.T, b *bed) {
 		t.Helper()
 		contest := newContest(t)
 		for _, client := range b.clients(3) {
 			for _, shared := range []bool{true, true, false} {
-				contest.enter(client, 12, claim{shared: shared})
+				contest.enter(client, 25, claim{shared: shared})
 			}
 		}
 		contest.judge()

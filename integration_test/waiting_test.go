@@ -91,7 +91,6 @@ func TestReleaseThatNobodyWaitsForPublishesNothing(t *testing.T) {
 	require.Zero(t, calls(t, b.Nodes[0], "publish"))
 }
 
-// Not parallel, since its goroutines would starve the renewals of other tests.
 func TestTenThousandIdleWaitersCostTheNodesWhatOneDoes(t *testing.T) {
 	const waiters = 10_000
 	var events journal
@@ -139,10 +138,10 @@ func hog(t *testing.T, client *redlock.Client, goroutines int, opts ...redlock.O
 		grants  atomic.Int64
 		running sync.WaitGroup
 	)
-	work := func(context.Context, *redlock.Lease) error {
+	work := func(_ context.Context, lease *redlock.Lease) error {
 		grants.Add(1)
 		time.Sleep(tick)
-		return nil
+		return lease.Err()
 	}
 	for range goroutines {
 		running.Go(func() {
@@ -225,7 +224,6 @@ func TestSpinPollsWithBackoffAndNoPubSub(t *testing.T) {
 }
 
 func TestContendersOfEveryStyleAllFinishWithoutOverlap(t *testing.T) {
-	t.Parallel()
 	withAndWithoutTwoNodes(t, func(t *testing.T, b *bed) {
 		t.Helper()
 		contest := newContest(t)

@@ -34,8 +34,10 @@ func Text(w io.Writer, outcome scenario.Outcome) {
 		} else {
 			writeRun(w, run)
 		}
-		if run.Finding != "" {
-			fmt.Fprintln(w, run.Finding)
+		for _, note := range []string{run.Finding, run.Caveat()} {
+			if note != "" {
+				fmt.Fprintln(w, note)
+			}
 		}
 	}
 }

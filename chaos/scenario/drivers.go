@@ -45,6 +45,10 @@ func quorumDriver(unguarded bool) chaos.Driver {
 		if err != nil {
 			return nil, err
 		}
+		// Connect now, or connecting would eat into the first lease. In a soak, nodes may be out of reach.
+		ctx, cancel := context.WithTimeout(context.Background(), target.TTL/2)
+		defer cancel()
+		_, _ = client.Status(ctx)
 		return func(ctx context.Context, request chaos.Request, work func(chaos.Lease)) error {
 			options := quorumOptions(request, target.TTL)
 			if request.Lead {

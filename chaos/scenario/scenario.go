@@ -63,6 +63,20 @@ type Run struct {
 	Finding    string           `json:"finding,omitempty"`
 	Result     *check.Result    `json:"result,omitempty"`  // nil with an Error
 	History    *history.History `json:"history,omitempty"` // likewise
+
+	Lag     time.Duration `json:"lag"`               // the longest that the machine kept the harness waiting
+	Replays int           `json:"replays,omitempty"` // earlier tries that such lag spoiled
+}
+
+// Caveat says how a busy machine disturbed the run, if it did.
+func (r Run) Caveat() string {
+	switch {
+	case r.Status == NotAsPredicted && r.Lag > maxLag:
+		return fmt.Sprintf("The machine was overloaded: it paused the harness for up to %v.", ms(r.Lag))
+	case r.Replays > 0:
+		return fmt.Sprintf("This is try %d: before it, an overloaded machine added pauses of its own.", 1+r.Replays)
+	}
+	return ""
 }
 
 // Outcome is the outcome of a [Scenario].
@@ -80,22 +94,31 @@ func All() []Scenario {
 // Play runs the set-ups at the same time, each on nodes of its own. A nil
 // backend means local processes.
 func (s Scenario) Play(ctx context.Context, backend cluster.Backend) Outcome {
-	ctx, cancel := context.WithTimeoutCause(ctx, setupTimeout, fmt.Errorf("the run had not ended after %v", setupTimeout))
-	defer cancel()
 	outcome := Outcome{Scenario: s.Name, Summary: s.Summary, Runs: make([]Run, len(s.Setups))}
 	var playing sync.WaitGroup
 	for i, setup := range s.Setups {
-		playing.Go(func() { outcome.Runs[i] = setup.play(ctx, backend) })
+		playing.Go(func() { outcome.Runs[i] = setup.play(ctx, backend, setupTimeout) })
 	}
 	playing.Wait()
+	for i, setup := range s.Setups { // one at a time, to spare the machine
+		for replays := 1; replays <= maxReplays && setup.spoiled(outcome.Runs[i]); replays++ {
+			outcome.Runs[i] = setup.play(ctx, backend, setupTimeout)
+			outcome.Runs[i].Replays = replays
+		}
+	}
 	return outcome
 }
 
-func (s Setup) play(ctx context.Context, backend cluster.Backend) Run {
+func (s Setup) play(ctx context.Context, backend cluster.Backend, limit time.Duration) Run {
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the run had not ended after %v", limit))
+	defer cancel()
 	s.Stage.Cluster.Backend = backend
-	h, err := chaos.Run(ctx, s.Stage, s.Script)
+	var lag time.Duration
+	h, err := chaos.Run(ctx, s.Stage, func(stage *chaos.Stage) { lag = measureLag(func() { s.Script(stage) }) })
 	if err == nil {
-		return s.judge(h)
+		run := s.judge(h)
+		run.Lag = lag
+		return run
 	}
 	run := Run{Name: s.Name, Prediction: s.Prediction, Status: Broken, Error: err.Error()}
 	if errors.Is(err, cluster.ErrUnavailable) {

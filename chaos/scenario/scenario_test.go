@@ -26,6 +26,7 @@ func assertAsPredicted(t *testing.T, outcome Outcome) {
 	t.Helper()
 	require.NotEmpty(t, outcome.Runs)
 	for _, run := range outcome.Runs {
+		t.Logf("%s: lag %v. %s", run.Name, ms(run.Lag), run.Caveat())
 		assert.Equal(t, AsPredicted, run.Status, "%s: %s%s\n%+v", run.Name, run.Error, run.Finding, run.Result)
 	}
 }
@@ -91,6 +92,19 @@ func TestOnlyThePredictedHistoryPasses(t *testing.T) {
 		"measured otherwise":    {Setup{Measure: measureHandover}, safe, NotAsPredicted},
 	} {
 		require.Equal(t, c.want, c.setup.judge(c.history).Status, name)
+	}
+}
+
+func TestLagNeverExcusesABrokenGuarantee(t *testing.T) {
+	run := func(lag time.Duration, kind check.Kind) Run {
+		return Run{Status: NotAsPredicted, Lag: lag, Result: &check.Result{Violations: []check.Violation{{Kind: kind}}}}
+	}
+	plain := Setup{}
+	require.True(t, plain.spoiled(run(ttl, check.LostUpdate)))
+	require.False(t, plain.spoiled(run(maxLag, check.LostUpdate)))
+	require.False(t, Setup{Stage: fenced(plain.Stage)}.spoiled(run(ttl, check.LostUpdate)))
+	for _, kind := range []check.Kind{check.Overlap, check.TokenOrder, check.BadPermit} {
+		require.False(t, plain.spoiled(run(ttl, kind)), kind)
 	}
 }
 

@@ -81,8 +81,6 @@ func (p *SoakProgress) add(run Run) {
 
 func (r round) play(ctx context.Context, backend cluster.Backend) Run {
 	limit := 10*r.length + calmLimit + setupTimeout // containers restart slowly, and hold the plan up
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the round had not ended after %v", limit))
-	defer cancel()
 	stage := fenced(QuorumStage(r.ttl))
 	stage.Nodes, stage.Clients, stage.Stock, stage.Cluster.FakeClock = r.nodes, soakClients, 1_000_000, r.fakeClock
 	return Setup{
@@ -91,7 +89,7 @@ func (r round) play(ctx context.Context, backend cluster.Backend) Run {
 		Stage:      stage,
 		Script:     r.script,
 		Minimum:    r.minimum(),
-	}.play(ctx, backend)
+	}.play(ctx, backend, limit)
 }
 
 func (r round) minimum() check.Minimum {

@@ -1,0 +1,55 @@
+package scenario
+
+import (
+	"slices"
+	"time"
+
+	"github.com/quorumlock/quorumlock/chaos/check"
+)
+
+// A prediction such as "A keeps its lease" holds only if A gets to run. An
+// overloaded machine pauses every process, which is a fault that the scenario
+// did not plan. So the pauses are measured, and a run that they spoiled is played again.
+const (
+	// maxLag, suffered at each hop of a renewal and its reply, uses up a lease.
+	maxLag     = ttl / 10
+	maxReplays = 2
+)
+
+// measureLag returns the longest time for which this process was kept waiting during do.
+func measureLag(do func()) (worst time.Duration) {
+	const tick = 10 * time.Millisecond
+	stop, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for {
+			asleep := time.Now()
+			select {
+			case <-stop:
+				return
+			case <-time.After(tick):
+				worst = max(worst, time.Since(asleep)-tick)
+			}
+		}
+	}()
+	defer func() {
+		close(stop)
+		<-stopped
+	}()
+	do()
+	return
+}
+
+// spoiled reports whether lag can explain why run was not as predicted. It can
+// cost a holder its lease, and so corrupt a plain store. It can never excuse two
+// holders, a bad token, or harm to a store that checks tokens.
+func (s Setup) spoiled(run Run) bool {
+	if run.Status != NotAsPredicted || run.Lag <= maxLag {
+		return false
+	}
+	excusable := append([]check.Kind{check.Stall}, s.Expect...)
+	if !s.Stage.Fenced {
+		excusable = append(excusable, corrupted...)
+	}
+	return !slices.ContainsFunc(run.Result.Kinds(), func(kind check.Kind) bool { return !slices.Contains(excusable, kind) })
+}

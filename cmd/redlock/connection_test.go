@@ -1,0 +1,116 @@
+//go:build unix
+
+package main
+
+import (
+	"crypto/ed25519"
+	"crypto/x509"
+	"encoding/pem"
+	"net"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorumlock/quorumlock/chaos/chaostest"
+	"github.com/quorumlock/quorumlock/chaos/cluster"
+)
+
+func TestNodeListsAsPeopleTypeThem(t *testing.T) {
+	s := newSite(t)
+	for _, separator := range []string{",", ", ", " ", "\r\n"} {
+		list := strings.Join(s.addrs, separator) + separator
+		require.Contains(t, s.with("REDLOCK_NODES="+list).ok("doctor"), "3 of 3")
+	}
+	require.Contains(t, s.ok("doctor", "--nodes", s.addrs[0], "--nodes", s.addrs[1]), "2 of 2")
+}
+
+func TestPasswords(t *testing.T) {
+	s := newSite(t)
+	s.onAll("ACL", "SETUSER", "default", ">s3 cret")
+	s.fails(69, "password", "run", "a", "--", "true")
+	s.with("REDLOCK_PASSWORD=s3 cret").ok("run", "a", "--", "true")
+	for _, saved := range []string{"s3 cret", "s3 cret\n", "\ufeffs3 cret \r\n\r\n", "\xff\xfes\x003\x00 \x00c\x00r\x00e\x00t\x00\r\x00\n\x00"} {
+		s.with("REDLOCK_PASSWORD=old").ok("doctor", "--password-file", s.write("password", saved))
+	}
+	s.fails(64, "empty", "doctor", "--password-file", s.write("password", "\n"))
+	s.fails(64, "limit", "doctor", "--password-file", s.write("password", strings.Repeat("x", maxPasswordFile+1)))
+
+	for _, r := range []result{
+		s.fails(64, "several lines", "doctor", "--password-file", s.write("password", "# note\nhunter2\n")),
+		s.fails(64, "no such file", "doctor", "--password-file", "hunter2"),
+		s.with("REDLOCK_PASSWORD=hunter2").fails(69, "wrong user name or password", "doctor", "--json"),
+		s.fails(69, "wrong user name or password", "run", "--nodes", "redis://:hunter2@"+s.addrs[0], "a", "--", "true"),
+		s.fails(64, "nodes", "list", "--nodes", "redis://:hunter2@127.0.0.1:port"),
+	} {
+		require.NotContains(t, r.stdout+r.stderr, "hunter2")
+	}
+}
+
+// selfSigned returns a certificate for the loopback address, and its key.
+func selfSigned(t *testing.T) (certificate, key string) {
+	t.Helper()
+	public, private, err := ed25519.GenerateKey(nil)
+	require.NoError(t, err)
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	template.Subject.CommonName = "test"
+	signed, err := x509.CreateCertificate(nil, template, template, public, private)
+	require.NoError(t, err)
+	secret, err := x509.MarshalPKCS8PrivateKey(private)
+	require.NoError(t, err)
+	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})),
+		string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: secret}))
+}
+
+func TestTLSFiles(t *testing.T) {
+	t.Parallel()
+	s, port := &site{t: t, dir: t.TempDir()}, chaostest.Port(t)
+	certificate, key := selfSigned(t)
+	certFile, keyFile := s.write("cert.pem", certificate), s.write("key.pem", key)
+	chaostest.Node(t, "--tls-port", strconv.Itoa(port.Number), "--tls-cert-file", certFile, "--tls-key-file", keyFile, "--tls-ca-cert-file", certFile)
+	s = s.with("REDLOCK_NODES=" + port.Addr())
+
+	s.ok("init", "--tls-ca", certFile, "--tls-cert", certFile, "--tls-key", keyFile)
+	s.with("REDLOCK_TLS_CA="+certFile, "REDLOCK_TLS_CERT="+s.write("both.pem", key+certificate)).ok("doctor")
+	s.fails(69, "certificate authority", "doctor", "--tls")
+	s.fails(69, "No lock can be taken", "doctor", "--tls-ca", certFile)
+	s.fails(64, "no PEM certificate", "doctor", "--tls-ca", keyFile)
+}
+
+func TestTheDocumentedRightsSuffice(t *testing.T) {
+	s := newBareSite(t, cluster.Config{}, "REDLOCK_USERNAME=redlock", "REDLOCK_PASSWORD=PASSWORD", "REDLOCK_PREFIX=lock:")
+	manual, err := os.ReadFile("../../docs/operations.md")
+	require.NoError(t, err)
+	line := regexp.MustCompile(`(?m)^ACL SETUSER .*`).Find(manual)
+	require.NotEmpty(t, line)
+	s.onAll(strings.Fields(string(line))...)
+	s.onAll("ACL", "SETUSER", "default", "off")
+	s.onAll("ACL", "LOG", "RESET")
+	s = s.with("REDLOCK_NODES=redis://" + strings.Join(s.addrs, "/1,redis://") + "/1")
+
+	s.ok("init")
+	require.NotContains(t, s.ok("doctor"), "lacks")
+	for _, kind := range []string{"--fair", "--shared"} {
+		holder, waiter := s.hold("a"), s.start("run", kind, "a", "--", "true")
+		s.awaitWaiters("a", 1)
+		holder.wait()
+		require.Equal(t, result{}, waiter.wait())
+	}
+	s.ok("run", "--permits", "2", "--min-hold", "1", "p", "--", "true")
+	s.ok("run", "--ttl", "2", "renewed", "--", "sleep", "2.2")
+	s.hold("b")
+	require.Contains(t, s.ok("list"), "\nb ")
+	s.ok("revoke", "b")
+	for _, node := range s.nodes {
+		require.Empty(t, chaostest.Do(t, node, "ACL", "LOG").Items, "no refusal may be swallowed")
+	}
+
+	s.onAll("ACL", "SETUSER", "redlock", "-publish")
+	require.Contains(t, s.ok("doctor"), "lacks publish")
+	s.onAll("ACL", "SETUSER", "redlock", "-hdel")
+	s.fails(69, "hdel", "doctor")
+}

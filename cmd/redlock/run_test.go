@@ -1,0 +1,173 @@
+//go:build unix
+
+package main
+
+import (
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorumlock/quorumlock/chaos/cluster"
+)
+
+func TestRunPassesEverythingThrough(t *testing.T) {
+	s := newSite(t, "COLOUR=green")
+	p := s.start("run", "a b;$(x)", "--", "sh", "-c", `cat; printf '%s|' "$REDLOCK_NAME" "$COLOUR" "$@"; echo oops >&2`, "sh", "-n", "--", "*", "")
+	_, err := p.stdin.Write([]byte("input\n"))
+	require.NoError(t, err)
+	require.Equal(t, result{0, "input\na b;$(x)|green|-n|--|*||", "oops\n"}, p.wait())
+	require.Equal(t, result{}, s.run("run", "a", "--ttl", "5", "--", "true"))
+	require.Equal(t, "-x\n", s.ok("run", "--", "-x", "--", "printenv", "REDLOCK_NAME"))
+}
+
+func TestRunsExcludeEachOtherWithRisingTokens(t *testing.T) {
+	s := newSite(t)
+	var all []*process
+	for range 8 {
+		all = append(all, s.start("run", "a", "--", "sh", "-c", "mkdir held && echo $REDLOCK_TOKEN >>tokens && sleep 0.02 && rmdir held"))
+	}
+	for _, p := range all {
+		require.Equal(t, result{}, p.wait())
+	}
+	text, err := os.ReadFile(s.dir + "/tokens")
+	require.NoError(t, err)
+	tokens := decode[[]int64](t, "["+strings.Join(strings.Fields(string(text)), ",")+"]")
+	require.Len(t, tokens, len(all))
+	require.IsIncreasing(t, tokens)
+}
+
+func TestRunExitsAsItsCommandDoes(t *testing.T) {
+	s := newSite(t)
+	require.Equal(t, result{code: 7}, s.run("run", "a", "--", "sh", "-c", "exit 7"))
+	require.Equal(t, result{code: 128 + 9}, s.run("run", "a", "--", "sh", "-c", "kill -9 $$"))
+	s.fails(127, "no-such-program", "run", "a", "--", "no-such-program")
+	s.fails(127, "no such file", "run", "a", "--", "./missing")
+	path := s.write("data", "not a program")
+	s.fails(126, "permission denied", "run", "a", "--", path)
+	require.NoError(t, os.Chmod(path, 0o700))
+	s.fails(126, "exec format error", "run", "a", "--", path)
+	s.ok("run", "-w", "5", "a", "--", "true") // none of them left the lock behind
+}
+
+func TestUsageErrorsNameTheCause(t *testing.T) {
+	s := newSite(t)
+	for line, message := range map[string]string{
+		"run":                                     "NAME -- COMMAND",
+		"run a true":                              "NAME -- COMMAND",
+		"run a --":                                "NAME -- COMMAND",
+		"run a b -- true":                         "NAME -- COMMAND",
+		"run --bogus a -- true":                   "redlock run --help",
+		"run -w soon a -- true":                   "seconds or a duration",
+		"run -w -1 a -- true":                     "not negative",
+		"run -n -w 1 a -- true":                   "choose one",
+		"run -E 256 a -- true":                    "out of range",
+		"run -s --permits 2 a -- true":            "-s does not",
+		"run --permits 0 a -- true":               "between 1 and",
+		"run --ttl 1ms a -- true":                 "too short",
+		"run --min-hold 2 --max-hold 1 a -- true": "--min-hold is longer",
+		"run __redlock__:node -- true":            "library's own",
+		"list --restart-guard 0":                  "cannot be 0",
+		"list --tls-key k":                        "needs --tls-cert",
+		"list --tls-ca missing":                   "--tls-ca",
+		"inspect":                                 "one lock name",
+		"doctor now":                              "now",
+		"lsit":                                    "list",
+	} {
+		s.fails(64, message, strings.Fields(line)...)
+	}
+	s.with("REDLOCK_NODES=").fails(64, "REDLOCK_NODES", "list")
+	s.with("REDLOCK_RESTART_GUARD=long").fails(64, "REDLOCK_RESTART_GUARD", "list")
+}
+
+func TestDurationsAsPeopleTypeThem(t *testing.T) {
+	for _, text := range []string{"90", "90.0", " 90 ", "90s", "90S", "1m30s", "1m 30s", "1.5m"} {
+		var d duration
+		require.NoError(t, d.Set(text))
+		require.Equal(t, 90*time.Second, d.Duration, text)
+	}
+	for _, text := range []string{"", ".", "1,5", "1d", "-3", "99999999999999999999"} {
+		require.Error(t, new(duration).Set(text), text)
+	}
+}
+
+func TestBusyLock(t *testing.T) {
+	s := newSite(t)
+	holder := s.hold("a")
+	pid := ":" + strconv.Itoa(holder.cmd.Process.Pid) + ":"
+	s.fails(1, pid, "run", "-n", "a", "--", "true")
+	s.fails(1, pid, "run", "-w", "0", "a", "--", "true")
+	s.fails(9, pid, "run", "-w", "0.3", "-E", "9", "a", "--", "true")
+	require.Equal(t, result{}, s.run("run", "-n", "-E", "0", "a", "--", "echo", "ran"))
+	s.ok("run", "-n", "--prefix", "other:", "a", "--", "true")
+
+	waiter := s.start("run", "a", "--", "echo", "ran")
+	s.awaitWaiters("a", 1)
+	require.Zero(t, holder.wait().code)
+	require.Equal(t, result{stdout: "ran\n"}, waiter.wait())
+}
+
+func TestAnOutageIsNeverBusy(t *testing.T) {
+	s := newSite(t)
+	s.killMajority()
+	s.fails(69, s.addrs[0], "run", "-n", "-E", "0", "a", "--", "true")
+	s.fails(69, s.addrs[1], "run", "-w", "0.2", "-E", "0", "a", "--", "true")
+	for _, line := range []string{"init", "init --force", "list", "list --json", "inspect a", "revoke a", "doctor"} {
+		s.fails(69, s.addrs[0], strings.Fields(line)...)
+	}
+}
+
+func TestAnOutageAtReleaseKeepsTheCommandsCode(t *testing.T) {
+	s := newSite(t)
+	holder := s.hold("a")
+	s.killMajority()
+	r := holder.wait()
+	require.Zero(t, r.code)
+	require.Contains(t, r.stderr, "stays taken")
+}
+
+func TestRunOnNewNodesSaysWhyItWaits(t *testing.T) {
+	s := newBareSite(t, cluster.Config{})
+	s.fails(69, "redlock init", "run", "-w", "0.3", "-E", "0", "a", "--", "true")
+	p := s.start("run", "a", "--", "true")
+	p.stderr.await(t, "redlock init")
+	s.ok("init", "--force")
+	require.Zero(t, p.wait().code)
+}
+
+func TestSharedAndPermits(t *testing.T) {
+	s := newSite(t)
+	s.hold("-s", "r")
+	s.ok("run", "-n", "-s", "r", "--", "true")
+	s.fails(1, "readers", "run", "-n", "r", "--", "true")
+
+	first, second := s.hold("--permits", "2", "p"), s.hold("--permits", "2", "p")
+	s.fails(1, "locked", "run", "-n", "--permits", "2", "p", "--", "true")
+	s.fails(64, "must agree", "run", "-n", "--permits", "3", "p", "--", "true")
+	require.ElementsMatch(t, []string{"ready 0\n", "ready 1\n"}, []string{first.wait().stdout, second.wait().stdout})
+}
+
+func TestFairRunsGoInOrder(t *testing.T) {
+	s := newSite(t)
+	holder := s.hold("a")
+	var waiters []*process
+	for i := range 3 {
+		waiters = append(waiters, s.start("run", "--fair", "a", "--", "sh", "-c", "echo "+strconv.Itoa(i)+" >>order"))
+		s.awaitWaiters("a", i+1)
+	}
+	require.Regexp(t, `exclusive +true`, s.ok("inspect", "a"))
+	holder.wait()
+	for _, p := range waiters {
+		require.Zero(t, p.wait().code)
+	}
+	require.Equal(t, "0\n1\n2\n", s.ok("run", "b", "--", "cat", "order"))
+}
+
+func TestMinHoldOutlastsTheProcess(t *testing.T) {
+	s := newSite(t)
+	s.ok("run", "--min-hold", "1m", "a", "--", "true")
+	s.fails(1, "locked", "run", "-n", "a", "--", "true")
+}

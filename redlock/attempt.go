@@ -76,7 +76,6 @@ type attempt struct {
 	client  *Client
 	request *request
 	claim   *node.Claim
-	permit  int
 	place   string        // the caller's place in the queue, if it has one
 	arrived drift.Instant // when the lock call began
 	start   drift.Instant
@@ -86,7 +85,7 @@ type attempt struct {
 // newAttempt reads the clock and prepares the first round, for the caller to send.
 func (c *Client) newAttempt(w *waiter) *attempt {
 	r := w.request
-	a := &attempt{client: c, request: r, claim: c.newClaim(r.keys), permit: w.permit, arrived: w.arrived, start: drift.Now()}
+	a := &attempt{client: c, request: r, claim: c.newClaim(r.keys, w.permit), arrived: w.arrived, start: drift.Now()}
 	a.poll = a.take(c.propose(a.start))
 	a.poll.op.Proposed = true
 	return a
@@ -105,7 +104,7 @@ func (c *Client) propose(now drift.Instant) int64 {
 
 func (a *attempt) take(token int64) *poll {
 	r := a.request
-	op := node.Op{Terms: r.terms(node.Take, a.permit), Claim: a.claim, Token: token, Patient: r.once()}
+	op := node.Op{Terms: r.terms(node.Take), Claim: a.claim, Token: token, Patient: r.once()}
 	op.TTL, op.Holds, op.Label = drift.Milliseconds(r.keyTTL(r.ttl, 0)), 1, r.label
 	return a.client.members.newPoll(op)
 }
@@ -164,7 +163,7 @@ func (a *attempt) await(ctx context.Context, stop <-chan struct{}, patience time
 // withdraw releases a failed attempt on every node that may have it (P8).
 func (a *attempt) withdraw() {
 	a.claim.End()
-	release := &node.Op{Terms: a.request.terms(node.Release, a.permit), Claim: a.claim}
+	release := &node.Op{Terms: a.request.terms(node.Release), Claim: a.claim}
 	release.Place = a.place
 	a.client.members.ask(release)
 }

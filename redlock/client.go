@@ -82,8 +82,8 @@ func start(config Config, names []string, transports []node.Transport) *Client {
 }
 
 // newClaim returns a claim with an owner id that is never used again (P5).
-func (c *Client) newClaim(keys []string) *node.Claim {
-	return &node.Claim{Owner: c.id + ":" + strconv.FormatUint(c.serial.Add(1), 36), Keys: keys}
+func (c *Client) newClaim(keys []string, permit int) *node.Claim {
+	return &node.Claim{Owner: c.id + ":" + strconv.FormatUint(c.serial.Add(1), 36), Keys: keys, Permit: permit}
 }
 
 // Close ends every wait and every lease with [ErrClosed], releases the locks, and

@@ -19,7 +19,6 @@ type hold struct {
 	request *request
 	claim   *node.Claim
 	token   int64
-	permit  int
 	lease   renewal.Lease
 	first   Lease
 
@@ -39,7 +38,7 @@ type hold struct {
 // newHold returns nil if the attempt was won too late to be valid (P7).
 func (c *Client) newHold(ctx context.Context, a *attempt) *hold {
 	r := a.request
-	h := &hold{client: c, request: r, claim: a.claim, token: a.poll.op.Token, permit: a.permit, holds: 1}
+	h := &hold{client: c, request: r, claim: a.claim, token: a.poll.op.Token, holds: 1}
 	h.first.hold, h.first.parent = h, ctx
 	h.mu.Lock() // the watchdog can end the lease at once
 	defer h.mu.Unlock()
@@ -138,7 +137,7 @@ func (h *hold) age() time.Duration {
 
 // op returns an operation that keeps the lock for ttl.
 func (h *hold) op(kind node.Kind, ttl time.Duration) node.Op {
-	op := node.Op{Terms: h.request.terms(kind, h.permit), Claim: h.claim, Urgent: true}
+	op := node.Op{Terms: h.request.terms(kind), Claim: h.claim, Urgent: true}
 	op.TTL = drift.Milliseconds(ttl)
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -158,7 +157,7 @@ func (h *hold) Repair(ttl time.Duration) {
 }
 
 func (h *hold) releaseOp() node.Op {
-	op := node.Op{Terms: h.request.terms(node.Release, h.permit), Claim: h.claim}
+	op := node.Op{Terms: h.request.terms(node.Release), Claim: h.claim}
 	if h.request.minHold > 0 {
 		op.TTL = max(drift.Milliseconds(h.request.minHold-h.age()), 0)
 	}

@@ -33,7 +33,7 @@ func (l *Lease) Names() []string {
 // Permit is which of the k permits of [WithPermits] the lease has, from 0 to k-1.
 // Tokens are ordered for each permit. For other locks it is 0.
 func (l *Lease) Permit() int {
-	return l.hold.permit
+	return l.hold.claim.Permit
 }
 
 // Err is nil while the lease is valid, and says why it ended afterwards. It reads

@@ -142,7 +142,7 @@ func (l *line) nudge() {
 func (l *line) seatHolder(h *hold) {
 	h.line = l
 	l.holders++
-	l.usePermit(h.permit, +1)
+	l.usePermit(h.claim.Permit, +1)
 	l.served = true
 	// The other readers may all try now. Others are likely to be refused again.
 	if l.id.shared || (l.refusal != nil && l.refusal.reason != locked) {
@@ -155,7 +155,7 @@ func (l *line) seatHolder(h *hold) {
 
 func (l *line) unseatHolder(h *hold) {
 	l.holders--
-	l.usePermit(h.permit, -1)
+	l.usePermit(h.claim.Permit, -1)
 }
 
 // begin starts an attempt for w, after release if that is not nil.
@@ -163,7 +163,7 @@ func (l *line) begin(w *waiter, release *node.Op) {
 	c, r := l.lines.client, w.request
 	ops := make([]*node.Op, 0, 4)
 	if release != nil {
-		ops, w.permit = append(ops, release), release.Permit
+		ops, w.permit = append(ops, release), release.Claim.Permit
 	} else {
 		w.permit = l.choosePermit(w)
 	}
@@ -226,14 +226,14 @@ func (l *line) wantsPlace(w *waiter, handover bool) bool {
 func (l *line) takePlace(w *waiter, ticket int64, now drift.Instant) *node.Op {
 	c, r := l.lines.client, w.request
 	if l.place == nil {
-		l.place = &place{waiter: w, claim: c.newClaim(r.keys)}
+		l.place = &place{waiter: w, claim: c.newClaim(r.keys, 0)}
 		l.lines.byPlace[l.place.claim.Owner] = l
 	}
 	if !r.spin {
 		l.lines.want.Do(func() { close(l.lines.wanted) })
 	}
 	w.listened = !r.spin && c.members.listening()
-	op := &node.Op{Terms: r.terms(node.Queue, 0), Claim: l.place.claim}
+	op := &node.Op{Terms: r.terms(node.Queue), Claim: l.place.claim}
 	op.TTL, op.Ticket, op.Fair, op.Listens = placeLease.Milliseconds(), ticket, r.fair, w.listened
 	if turn := minTurn + 2*c.members.roundTrip(); w.listened {
 		op.Turn = turn.Milliseconds()
@@ -249,7 +249,7 @@ func (l *line) leavePlace() *node.Op {
 	l.place = nil
 	delete(l.lines.byPlace, p.claim.Owner)
 	p.claim.End()
-	return &node.Op{Terms: p.waiter.request.terms(node.Leave, 0), Claim: p.claim}
+	return &node.Op{Terms: p.waiter.request.terms(node.Leave), Claim: p.claim}
 }
 
 func (l *line) vacatePlace() {

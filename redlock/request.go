@@ -101,8 +101,8 @@ func (r *request) once() bool {
 }
 
 // terms are what every operation of this request has in common.
-func (r *request) terms(kind node.Kind, permit int) node.Terms {
-	return node.Terms{Kind: kind, Mode: node.Mode(r.mode()), Permit: permit, Permits: r.permits}
+func (r *request) terms(kind node.Kind) node.Terms {
+	return node.Terms{Kind: kind, Mode: node.Mode(r.mode()), Permits: r.permits}
 }
 
 // keyTTL is how long a take keeps the lock: long enough that a crash does not cut

@@ -166,7 +166,7 @@ func TestAFullQueueRefusesTakesButNotRenewals(t *testing.T) {
 		lease := w.grab(c, "x")
 		w.nodes[0].Freeze()
 		w.await(c, "under way")
-		filler := &node.Op{Terms: node.Terms{Kind: node.Take, Mode: node.Exclusive, TTL: 1}, Claim: c.newClaim([]string{"filler"})}
+		filler := &node.Op{Terms: node.Terms{Kind: node.Take, Mode: node.Exclusive, TTL: 1}, Claim: c.newClaim([]string{"filler"}, 0)}
 		for range MaxQueued {
 			c.members.ask(filler)
 		}

@@ -33,6 +33,8 @@ type Claim struct {
 	// Owner is never used for a second Claim. A place's is client + ":" + anything.
 	Owner string
 	Keys  []string
+	// Permit is which one it claims, under Terms that have Permits.
+	Permit int
 
 	ended atomic.Bool
 	// Each node changes only its own bit of these sets, under its own lock.
@@ -72,14 +74,13 @@ func (k Kind) undoes() bool { return k == Release || k == Leave }
 type Terms struct {
 	Kind    Kind   `json:"op"`
 	Mode    Mode   `json:"mode"`
-	Permit  int    `json:"permit"`
 	Permits int    `json:"permits,omitzero"`
 	Label   string `json:"label,omitzero"`
 	// TTL is how long the entry or place lasts. On a Release it is how long the
 	// entry stays, if at all.
 	TTL int64 `json:"ttl,string,omitzero"`
 	// Holds and Age are shown to operators.
-	Holds int32 `json:"holds,string"`
+	Holds int32 `json:"holds,string,omitzero"`
 	Age   int64 `json:"age,omitzero"`
 	// Proposed marks a token that came from the client's clock, and may be capped.
 	Proposed bool `json:"proposed,omitzero"`
@@ -91,7 +92,7 @@ type Terms struct {
 	// Place is the owner of the caller's own place, if it has one.
 	Place string `json:"place,omitzero"`
 	// Turn is how long a free lock is kept for a place that is not Fair.
-	Turn    int64 `json:"turn"`
+	Turn    int64 `json:"turn,omitzero"`
 	Listens bool  `json:"listens,omitzero"`
 	Fair    bool  `json:"fair,omitzero"`
 }

@@ -46,7 +46,7 @@ type conn struct {
 	client  rueidis.Client
 	expired atomic.Bool
 	closing sync.Once
-	encoder encoder
+	encoder *encoder
 }
 
 var errOneSocket = errors.New("connection is closed")
@@ -85,7 +85,7 @@ func (r *Redis) dial(ctx context.Context) (*conn, rueidis.ClientOption, error) {
 		return nil, rueidis.ClientOption{}, r.translate(err)
 	}
 	var used atomic.Bool
-	return &conn{Redis: r, socket: socket}, rueidis.ClientOption{
+	return &conn{Redis: r, socket: socket, encoder: newEncoder(r.policy)}, rueidis.ClientOption{
 		InitAddress: []string{r.address.Name},
 		DialCtxFn: func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error) {
 			if used.Swap(true) {

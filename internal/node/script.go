@@ -13,24 +13,30 @@ import (
 //go:embed lua/*.lua
 var sources embed.FS
 
-var (
-	batchScript = newScript("node", "entry", "queue", "batch")
-	adminScript = newScript("node", "entry", "admin")
-)
+var batchScript, adminScript = newScript("batch"), newScript("admin")
 
 type script struct{ source, sha string }
 
-func newScript(files ...string) script {
-	var source []byte
-	for _, name := range files {
-		text, err := sources.ReadFile("lua/" + name + ".lua")
-		if err != nil {
-			panic(err)
-		}
-		source = append(source, text...)
+func newScript(name string) script {
+	source := expand(name)
+	sum := sha1.Sum([]byte(source))
+	return script{source: source, sha: hex.EncodeToString(sum[:])}
+}
+
+// expand returns a Lua file with each line "--include name" replaced by that file.
+func expand(name string) string {
+	text, err := sources.ReadFile("lua/" + name + ".lua")
+	if err != nil {
+		panic(err)
 	}
-	sum := sha1.Sum(source)
-	return script{source: string(source), sha: hex.EncodeToString(sum[:])}
+	var source strings.Builder
+	for line := range strings.Lines(string(text)) {
+		if included, ok := strings.CutPrefix(strings.TrimSpace(line), "--include "); ok {
+			line = expand(included)
+		}
+		source.WriteString(line)
+	}
+	return source.String()
 }
 
 // eval runs s, and sends its source if the server has not cached it. The call is

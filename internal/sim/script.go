@@ -63,7 +63,7 @@ func (s *script) run(ops []*node.Op) []node.Answer {
 	}
 	for _, v := range s.vacated {
 		handedOver := v.by.Kind == node.Release && v.by.Permits > 0 &&
-			slices.Contains(s.taken, v.key) && s.lock(permitKey(v.key, v.by.Permit)) != nil
+			slices.Contains(s.taken, v.key) && s.lock(permitKey(v.key, v.by.Claim.Permit)) != nil
 		if !handedOver {
 			s.wake(v)
 		}
@@ -140,7 +140,7 @@ func (s *script) take(op *node.Op) node.Answer {
 func (s *script) hold(key string, op *node.Op, floor int64) {
 	s.put(key, entry{owner: op.Claim.Owner, mode: op.Mode, permits: op.Permits, floor: floor}, op.TTL)
 	if op.Permits > 0 {
-		s.put(permitKey(key, op.Permit), entry{owner: op.Claim.Owner, mode: node.Exclusive}, op.TTL)
+		s.put(permitKey(key, op.Claim.Permit), entry{owner: op.Claim.Owner, mode: node.Exclusive}, op.TTL)
 	}
 }
 
@@ -163,7 +163,7 @@ func (s *script) obstacle(key string, op *node.Op) node.Answer {
 		}
 	}
 	if op.Permits > 0 {
-		if permit := permitKey(key, op.Permit); s.lock(permit) != nil && s.entry(permit, op.Claim.Owner) == nil {
+		if permit := permitKey(key, op.Claim.Permit); s.lock(permit) != nil && s.entry(permit, op.Claim.Owner) == nil {
 			return s.permitsTaken(key, op.Permits)
 		}
 	}
@@ -184,7 +184,7 @@ func (s *script) permitsTaken(key string, permits int) node.Answer {
 func (s *script) renew(op *node.Op) bool {
 	owner := op.Claim.Owner
 	for _, key := range op.Claim.Keys {
-		if s.entry(key, owner) == nil || (op.Permits > 0 && s.entry(permitKey(key, op.Permit), owner) == nil) {
+		if s.entry(key, owner) == nil || (op.Permits > 0 && s.entry(permitKey(key, op.Claim.Permit), owner) == nil) {
 			return false
 		}
 	}
@@ -203,7 +203,7 @@ func (s *script) release(op *node.Op) (all bool) {
 	for _, key := range op.Claim.Keys {
 		had := letGo(key)
 		if op.Permits > 0 && (had || op.TTL == 0) {
-			letGo(permitKey(key, op.Permit))
+			letGo(permitKey(key, op.Claim.Permit))
 		}
 		if all = all && had; had {
 			s.vacate(key, op)

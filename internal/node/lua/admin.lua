@@ -1,5 +1,9 @@
 -- What operators ask of a node. ARGV is the command and its arguments.
 
+--include node
+--include hash
+--include entry
+
 local commands = {}
 
 local function whoami()
@@ -72,26 +76,26 @@ end
 -- the refusals as pairs of command and error.
 function commands.rights(key)
   local refusals = {}
-  local function try(...)
-    local reply = redis.pcall(...)
+  local function probe(...)
+    local reply = try(...)
     if type(reply) == 'table' and reply.err then
       refusals[#refusals + 1] = string.lower((...))
       refusals[#refusals + 1] = reply.err
     end
   end
-  try('HSET', key, 'check', '')
-  try('PEXPIRE', key, 1000)
-  try('HGET', key, 'check')
-  try('HMGET', key, 'check')
-  try('HRANDFIELD', key)
-  try('HDEL', key, 'check')
-  try('ZADD', key, 0, 'check')
-  try('PEXPIRE', key, 1000)
-  try('ZRANGE', key, 0, 0)
-  try('ZREM', key, 'check')
-  try('EXISTS', key)
-  try('PTTL', key)
-  try('PUBLISH', '__redlock__:wake:check', '')
+  probe('HSET', key, 'check', '')
+  probe('PEXPIRE', key, 1000)
+  probe('HGET', key, 'check')
+  probe('HMGET', key, 'check')
+  probe('HRANDFIELD', key)
+  probe('HDEL', key, 'check')
+  probe('ZADD', key, 0, 'check')
+  probe('PEXPIRE', key, 1000)
+  probe('ZRANGE', key, 0, 0)
+  probe('ZREM', key, 'check')
+  probe('EXISTS', key)
+  probe('PTTL', key)
+  probe('PUBLISH', '__redlock__:wake:check', '')
   return refusals
 end
 

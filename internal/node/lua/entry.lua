@@ -7,17 +7,6 @@
 local REVOKED = 'revoked'
 local QUEUE, PLACES = '__redlock__:queue:', '__redlock__:places:'
 
--- onHash runs a hash command on a key that may hold somebody else's value.
-local function onHash(...)
-  local reply = redis.pcall(...)
-  if type(reply) ~= 'table' or not reply.err then
-    return reply
-  end
-  if not find(reply.err, 'WRONGTYPE', 1, true) then
-    error(reply)
-  end
-end
-
 local function parse(value)
   local h0, rest = match(value, '^holds=%d+ h0=(%d+) at=%d+(.*)')
   if not h0 then
@@ -63,18 +52,5 @@ local function occupant(key)
       return entry
     end
     call('HDEL', key, sample[1])
-  end
-end
-
--- store writes a field and makes its key last at least ttl. It takes the field
--- back if the expiry is refused, or the lock would never end.
-local function store(key, owner, value, ttl, isNew)
-  call('HSET', key, owner, value)
-  if isNew or call('PTTL', key) < tonumber(ttl) then
-    local reply = redis.pcall('PEXPIRE', key, ttl)
-    if reply ~= 1 then
-      call('HDEL', key, owner)
-      error(reply)
-    end
   end
 end

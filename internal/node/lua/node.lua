@@ -4,7 +4,7 @@
 -- Numbers are written with digits() or kept as the text they came in: tostring
 -- keeps only 14 digits.
 
-local call, tonumber = redis.call, tonumber
+local call, try, tonumber, type = redis.call, redis.pcall, tonumber, type
 local find, match, format = string.find, string.match, string.format
 
 local FORMAT = 1

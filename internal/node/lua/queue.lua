@@ -33,10 +33,10 @@ end
 -- summon tells a waiter that its turn has come, and reports whether to keep the
 -- lock for it. Unless it asked for fairness, it has only `turn` ms to come.
 local function summon(key, id, place)
-  local heard = place.listens and redis.pcall('PUBLISH', WAKE .. match(id, '^(.*):'), id)
+  local heard = place.listens and try('PUBLISH', WAKE .. match(id, '^(.*):'), id)
   if place.fair then
     return true
-  elseif place.turn == 0 or (place.listens and (type(heard) ~= 'number' or heard == 0)) then
+  elseif not place.turn or (place.listens and (type(heard) ~= 'number' or heard == 0)) then
     return false
   end
   if place.expires > nowMs + place.turn then
@@ -117,7 +117,7 @@ local function queue(terms, id, first, last)
     store(PLACES .. key, id, cjson.encode({
       mode = terms.mode,
       ticket = terms.ticket,
-      expires = nowMs + (reserve and not terms.fair and terms.turn or terms.ttl),
+      expires = nowMs + (reserve and not terms.fair and (terms.turn or 0) or terms.ttl),
       turn = terms.turn,
       listens = not reserve and terms.listens,
       fair = terms.fair,

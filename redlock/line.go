@@ -13,7 +13,7 @@ import (
 
 const (
 	// A run of handovers that skip the nodes' queue serves only the waiters that
-	// were there when it began, and ends at either of these.
+	// were there when it began, and ends at either of these. maxRun is for each permit.
 	maxRun     = 16
 	maxRunTime = 100 * time.Millisecond
 	// minTurn is how long, beyond the network's delay, a free lock is kept for a
@@ -121,8 +121,14 @@ func (l *line) handOver(release *node.Op) bool {
 		return false
 	}
 	w := l.contender
-	if w == nil {
+	switch {
+	case w == nil:
 		w = l.next()
+	case w.busy && l.id.permits > 0 && len(l.queue) > 0 && l.inRun(l.queue[0], drift.Now()):
+		// The contender is after another permit, and alone could get one a round trip.
+		w = l.queue[0]
+		l.unpark(w)
+		l.activate(w)
 	}
 	if w == nil || w.busy {
 		l.nudge()
@@ -139,7 +145,7 @@ func (l *line) nudge() {
 	}
 }
 
-func (l *line) seatHolder(h *hold) {
+func (l *line) seatHolder(w *waiter, h *hold) {
 	h.line = l
 	l.holders++
 	l.usePermit(h.claim.Permit, +1)
@@ -148,7 +154,7 @@ func (l *line) seatHolder(h *hold) {
 	if l.id.shared || (l.refusal != nil && l.refusal.reason != locked) {
 		l.refusal = nil
 	}
-	if l.run == nil && len(l.queue) > 0 {
+	if !w.inRun && len(l.queue) > 0 {
 		l.run = &run{start: h.lease.Granted()}
 	}
 }
@@ -176,8 +182,12 @@ func (l *line) begin(w *waiter, release *node.Op) {
 	w.attempt, w.busy, w.placed = a, true, false
 
 	take := &a.poll.op
-	if release == nil || !l.continueRun(w, a.start) {
-		l.run = nil
+	if w.inRun = release != nil && l.inRun(w, a.start); w.inRun {
+		l.run.handovers++
+	} else {
+		if l.id.permits == 0 {
+			l.run = nil
+		}
 		// TryLock takes a free lock whoever waits, unless that would starve writers.
 		take.Yields = !r.once() || r.fair || r.shared
 		w.placed = l.wantsPlace(w, release != nil)
@@ -204,13 +214,10 @@ func (l *line) rest(w *waiter) {
 	}
 }
 
-// continueRun reports whether w may have the lock ahead of other processes.
-func (l *line) continueRun(w *waiter, now drift.Instant) bool {
-	if l.run == nil || w.request.fair {
-		return false
-	}
-	l.run.handovers++
-	return l.run.handovers <= maxRun && now.Since(l.run.start) < maxRunTime && !l.run.start.Before(w.arrived)
+// inRun reports whether w may have the lock ahead of other processes.
+func (l *line) inRun(w *waiter, now drift.Instant) bool {
+	return l.run != nil && !w.request.fair && l.run.handovers < maxRun*l.capacity() &&
+		now.Since(l.run.start) < maxRunTime && !l.run.start.Before(w.arrived)
 }
 
 // wantsPlace reports whether w's attempt should also take a place. A first attempt

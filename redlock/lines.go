@@ -57,6 +57,7 @@ type seat struct {
 	attempt *attempt
 	busy    bool // from the start of an attempt to its end
 	permit  int  // while busy
+	inRun   bool // the last attempt skipped the nodes' queue
 	// final means that the waiter is out of time, and asks only for a reason to give.
 	final bool
 	// placed and listened say whether the last attempt took a place, and a wake-up
@@ -221,7 +222,7 @@ func (ls *lines) leave(w *waiter, h *hold) {
 		l.deactivate(w)
 	}
 	if h != nil && !h.left {
-		l.seatHolder(h)
+		l.seatHolder(w, h)
 	}
 	l.advance()
 	ls.mu.Unlock()

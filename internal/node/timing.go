@@ -9,7 +9,7 @@ import (
 const (
 	// callSpacing is how much round trip earns one more call under way. Below it,
 	// waiting for the next batch is cheaper than a call of one's own.
-	callSpacing = 250 * time.Microsecond
+	callSpacing = 125 * time.Microsecond
 	maxCalls    = 64
 	// minSamples keeps a slow first call from passing for a slow link.
 	minSamples = 4

@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	// callSpacing is how much round trip earns one more call under way. Below it,
-	// waiting for the next batch is cheaper than a call of one's own.
+	// far is the round trip below which waiting for the next batch is cheaper than a
+	// call of one's own. From there, each callSpacing of it allows a call under way.
+	far         = 500 * time.Microsecond
 	callSpacing = 125 * time.Microsecond
 	maxCalls    = 64
 	// minSamples keeps a slow first call from passing for a slow link.
@@ -41,8 +42,10 @@ func (t *timing) record(sent, clock, received time.Time) {
 	}
 	t.fastest = min(t.fastest, took)
 	t.usual.Store(int64(usual + (min(took, 4*usual+time.Millisecond)-usual)/4))
-	if t.samples >= minSamples {
+	if t.samples >= minSamples && t.fastest >= far {
 		t.calls.Store(min(int64(t.fastest/callSpacing), maxCalls))
+	} else {
+		t.calls.Store(0)
 	}
 	// The node read its clock between sent and received. The offset moves only as
 	// far as that forces it, so it stays zero while the clocks agree.

@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 	"os"
+	"runtime"
 	"sync"
 	"time"
 )
+
+// smallBatch is the size below which a call's own cost outweighs that of its operations.
+const smallBatch = 16
 
 // A session is the life of one connection. The node's lock guards its counters.
 type session struct {
@@ -79,7 +83,7 @@ func (n *Node) send(s *session) {
 		more          bool
 	)
 	for {
-		if batch, unsent, more = n.next(s, batch[:0], unsent[:0]); !more {
+		if batch, unsent, more = n.next(s, batch[:0], unsent[:0], len(batch) > 1); !more {
 			return
 		}
 		ops, answers = ops[:0], answers[:0]
@@ -108,10 +112,18 @@ func (n *Node) send(s *session) {
 }
 
 // next waits for work and counts it as a call. It reports false when s is over.
-func (n *Node) next(s *session, batch, unsent []parcel) (_, _ []parcel, _ bool) {
+// After a crowded batch it first lets the callers that are ready to run join a small one.
+func (n *Node) next(s *session, batch, unsent []parcel, crowded bool) (_, _ []parcel, _ bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for n.session == s && !s.failed {
+		if waiting := n.outbox.len(); crowded && waiting > 0 && waiting < smallBatch {
+			crowded = false
+			n.mu.Unlock()
+			runtime.Gosched()
+			n.mu.Lock()
+			continue
+		}
 		if window := n.timing.window(); s.calls < window {
 			batch, unsent = n.outbox.pack(batch, unsent)
 			if len(batch)+len(unsent) > 0 || s.touch {

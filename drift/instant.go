@@ -62,14 +62,6 @@ func (i Instant) UnixMicro() int64 {
 	return i.wall.Microseconds()
 }
 
-// Earlier returns whichever of a and b comes first.
-func Earlier(a, b Instant) Instant {
-	if b.Before(a) {
-		return b
-	}
-	return a
-}
-
 // Later returns whichever of a and b comes last.
 func Later(a, b Instant) Instant {
 	if a.Before(b) {

@@ -49,7 +49,6 @@ func TestOrderIgnoresTheWallClock(t *testing.T) {
 	check(t, func(gap, back span) bool {
 		first, second := origin, origin.Add(gap.Duration).stepped(-back.Duration)
 		return first.Before(second) && !second.Before(first) && !first.Before(first) &&
-			Earlier(first, second) == first && Earlier(second, first) == first &&
 			Later(first, second) == second && Later(second, first) == second
 	})
 }

@@ -54,7 +54,8 @@ func TestReleaseWakesAWaiterAheadOfItsTimer(t *testing.T) {
 		t.Helper()
 		holder, waiter := b.client(), b.client()
 		atBest(t, slowTimer/10, func() time.Duration { return handoverTime(t, b, holder, waiter) })
-		require.Positive(t, calls(t, b.Nodes[0], "publish"))
+		// A holder may lack any two nodes, which then have nothing to announce.
+		require.Positive(t, calls(t, b.Nodes[0], "publish")+calls(t, b.Nodes[1], "publish")+calls(t, b.Nodes[2], "publish"))
 	})
 }
 

@@ -95,7 +95,13 @@ func (l *Lease) Err() error {
 func (l *Lease) Until() time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.deadline().Time()
+	now := drift.Now()
+	deadline := l.deadline(now)
+	if now.Leap(deadline) > minLeap {
+		// Its monotonic reading, by which the caller will compare it, missed a suspend.
+		deadline = now.Add(now.Until(deadline))
+	}
+	return deadline.Time()
 }
 
 // End ends the lease, unless it has ended already, and returns the cause that stands.
@@ -121,10 +127,10 @@ func (l *Lease) whileValid(change func(now drift.Instant)) error {
 		return cause
 	}
 	now := drift.Now()
-	switch {
-	case !now.Reached(l.until) && !l.pastMaxHold(now):
+	switch deadline := l.deadline(now); {
+	case !now.Reached(deadline):
 		change(now)
-	case l.terms.MaxHold > 0 && l.deadline() != l.until:
+	case deadline != l.until:
 		l.end(ErrMaxHold, now)
 	default:
 		l.end(l.lapse(), now)
@@ -139,19 +145,19 @@ func (l *Lease) whileValid(change func(now drift.Instant)) error {
 
 func (l *Lease) end(cause error, now drift.Instant) {
 	l.cause = cause
-	l.until = drift.Earlier(l.until, now)
-}
-
-func (l *Lease) pastMaxHold(now drift.Instant) bool {
-	return l.terms.MaxHold > 0 && now.Since(l.granted) >= l.terms.MaxHold
+	if !now.Reached(l.until) {
+		l.until = now
+	}
 }
 
 // deadline is the end of validity, or of the maximum hold if that comes first.
-func (l *Lease) deadline() drift.Instant {
-	if l.terms.MaxHold == 0 {
-		return l.until
+func (l *Lease) deadline(now drift.Instant) drift.Instant {
+	if l.terms.MaxHold > 0 {
+		if limit := l.granted.Add(l.terms.MaxHold); now.Until(limit) < now.Until(l.until) {
+			return limit
+		}
 	}
-	return drift.Earlier(l.until, l.granted.Add(l.terms.MaxHold))
+	return l.until
 }
 
 // lapse explains why validity ran out.

@@ -79,7 +79,7 @@ func (l *Lease) plan(now drift.Instant) (due chores) {
 // schedule books the next visit of a valid lease. It counts from now, so that the
 // agenda's order holds for instants from before a suspend too.
 func (l *Lease) schedule(now drift.Instant) {
-	next := now.Until(l.deadline())
+	next := now.Until(l.deadline(now))
 	if !l.final {
 		next = min(next, now.Until(l.renewAt))
 	}

@@ -43,3 +43,23 @@ func TestEveryLeaseIsRenewedOrEndedOnTimeAfterASuspend(t *testing.T) {
 		}
 	})
 }
+
+func TestMaxHoldCountsASuspend(t *testing.T) {
+	const asleep, maxHold = 15 * time.Second, 40 * time.Second
+	inBubble(t, func(b *bubble) {
+		h := b.grant(renewal.Terms{TTL: renewed.TTL, MaxHold: maxHold}, confirm)
+		b.reach(time.Second)
+		b.dog.Suspend(asleep)
+		b.reach(time.Minute)
+		b.requireEnded(h, maxHold-asleep, renewal.ErrMaxHold)
+	})
+}
+
+func TestUntilCountsASuspend(t *testing.T) {
+	const asleep = 20 * time.Second
+	inBubble(t, func(b *bubble) {
+		h := b.grant(renewed, ignore)
+		b.dog.Suspend(asleep)
+		require.Equal(b, window-asleep, time.Until(h.Until()))
+	})
+}

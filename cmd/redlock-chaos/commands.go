@@ -20,6 +20,7 @@ import (
 	"github.com/quorumlock/quorumlock/chaos/docker"
 	"github.com/quorumlock/quorumlock/chaos/report"
 	"github.com/quorumlock/quorumlock/chaos/scenario"
+	"github.com/quorumlock/quorumlock/cmd/internal/cli"
 )
 
 type app struct {
@@ -32,14 +33,11 @@ type app struct {
 }
 
 func (a *app) command() *cobra.Command {
-	root := &cobra.Command{
-		Use:           "redlock-chaos",
-		Short:         "Show where a Redis lock holds and where it breaks, on throw-away nodes",
-		Example:       "  redlock-chaos run failover gc-pause --report chaos.html\n  redlock-chaos soak --duration 5m",
-		Version:       buildVersion(),
-		SilenceUsage:  true,
-		SilenceErrors: true,
-	}
+	root := cli.Root(&cobra.Command{
+		Use:     "redlock-chaos",
+		Short:   "Show where a Redis lock holds and where it breaks, on throw-away nodes",
+		Example: "  redlock-chaos run failover gc-pause --report chaos.html\n  redlock-chaos soak --duration 5m",
+	}, version)
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.backend, "backend", "process", "where the nodes run: process or docker")
 	flags.StringVar(&a.report, "report", "", "write an HTML page of timelines to this `file`")
@@ -49,7 +47,9 @@ func (a *app) command() *cobra.Command {
 		RunE: func(*cobra.Command, []string) error { return a.list() },
 	}, &cobra.Command{
 		Use: "run SCENARIO... | all", Short: "Run scenarios, and compare them with their predictions",
-		RunE: func(cmd *cobra.Command, names []string) error { return a.run(cmd.Context(), names) },
+		Example:   "  redlock-chaos run failover gc-pause\n  redlock-chaos run all --backend docker --report chaos.html",
+		ValidArgs: append([]string{"all"}, scenarioNames()...),
+		RunE:      func(cmd *cobra.Command, names []string) error { return a.run(cmd.Context(), names) },
 	}, a.soakCommand())
 	return root
 }
@@ -80,17 +80,22 @@ const shortSoak = 10 * time.Second
 // act plays one scenario, and tells of it on the way.
 type act func(ctx context.Context, backend cluster.Backend, text io.Writer) scenario.Outcome
 
+func scenarioNames() (names []string) {
+	for _, s := range scenario.All() {
+		names = append(names, s.Name)
+	}
+	return append(names, "soak")
+}
+
 func (a *app) run(ctx context.Context, args []string) error {
-	var known []string
 	acts := map[string]act{"soak": soakAct(scenario.Soak{Seed: randomSeed(), Duration: shortSoak})}
 	for _, s := range scenario.All() {
-		known = append(known, s.Name)
 		acts[s.Name] = func(ctx context.Context, backend cluster.Backend, text io.Writer) scenario.Outcome {
 			report.Predictions(text, s)
 			return s.Play(ctx, backend)
 		}
 	}
-	known = append(known, "soak")
+	known := scenarioNames()
 	choices := "all, " + strings.Join(known, ", ")
 
 	var chosen []act
@@ -114,21 +119,23 @@ func (a *app) run(ctx context.Context, args []string) error {
 }
 
 func (a *app) soakCommand() *cobra.Command {
-	var soak scenario.Soak
+	var seed uint64
+	length := cli.Duration{Duration: time.Minute}
 	cmd := &cobra.Command{
 		Use: "soak", Short: "Run random faults against every kind of lock", Args: cobra.NoArgs,
+		Example: "  redlock-chaos soak --seed 7 --duration 30m",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if soak.Duration < scenario.MinSoak {
+			if length.Duration < scenario.MinSoak {
 				return fmt.Errorf("--duration must be at least %v, or too little happens for a verdict", scenario.MinSoak)
 			}
 			if !cmd.Flags().Changed("seed") {
-				soak.Seed = randomSeed()
+				seed = randomSeed()
 			}
-			return a.play(cmd.Context(), []act{soakAct(soak)})
+			return a.play(cmd.Context(), []act{soakAct(scenario.Soak{Seed: seed, Duration: length.Duration})})
 		},
 	}
-	cmd.Flags().Uint64Var(&soak.Seed, "seed", 0, "the seed of the faults (default random)")
-	cmd.Flags().DurationVar(&soak.Duration, "duration", time.Minute, "how long faults strike")
+	cmd.Flags().Uint64Var(&seed, "seed", 0, "the seed of the faults (default random)")
+	cmd.Flags().Var(&length, "duration", "how long faults strike")
 	return cmd
 }
 

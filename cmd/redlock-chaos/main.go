@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/quorumlock/quorumlock/chaos"
@@ -51,11 +50,4 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return cmp.Or(a.code, exitUsage)
 	}
 	return a.code
-}
-
-func buildVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
-		return info.Main.Version // set by `go install`
-	}
-	return version
 }

@@ -43,6 +43,11 @@ func TestList(t *testing.T) {
 		regexp.MustCompile(`(?m)^\S+`).FindAllString(stdout, -1))
 }
 
+func TestScenarioNamesComplete(t *testing.T) {
+	_, stdout, _ := invoke(t, "__complete", "run", "gc")
+	require.Contains(t, stdout, "gc-pause\n")
+}
+
 func TestBadInputNamesTheCause(t *testing.T) {
 	for args, want := range map[string]string{
 		"run":                                "name a scenario",
@@ -50,6 +55,7 @@ func TestBadInputNamesTheCause(t *testing.T) {
 		"run all --backend podman":           `no backend "podman"`,
 		"run all --report /no/such/dir.html": "--report",
 		"soak --duration 1s":                 "at least 5s",
+		"soak --duration 2":                  "at least 5s",
 		"soak --seed x":                      "--seed",
 		"frobnicate":                         "unknown command",
 	} {

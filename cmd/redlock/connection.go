@@ -17,13 +17,14 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/quorumlock/quorumlock/cmd/internal/cli"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
 const (
 	// defaultPeriod is the library's default TTL and restart guard.
-	defaultPeriod   = 30 * time.Second
-	maxPasswordFile = 64 << 10
+	defaultPeriod = 30 * time.Second
+	maxFileSize   = 1 << 20
 )
 
 // A connection is the flags that all commands share.
@@ -31,7 +32,7 @@ type connection struct {
 	flags  *pflag.FlagSet
 	config redlock.Config
 
-	guard                     duration
+	guard                     cli.Duration
 	passwordFile              string
 	useTLS                    bool
 	caFile, certFile, keyFile string
@@ -68,6 +69,9 @@ func (c *connection) readEnvironment() (err error) {
 			return
 		}
 		if invalid := flag.Value.Set(value); invalid != nil {
+			if flag.Value.Type() == "bool" {
+				invalid = errors.New("want true or false")
+			}
 			err = fmt.Errorf("invalid %s: %w", variableOf(flag), invalid)
 		}
 	})
@@ -81,7 +85,7 @@ func (c *connection) with(use func(*redlock.Client) error) error {
 		return errors.New("no nodes: give --nodes or set REDLOCK_NODES, as in redis-a:6379,redis-b:6379,redis-c:6379")
 	}
 	if c.guard.Duration == 0 {
-		return errors.New("--restart-guard cannot be 0; to do without one, give --unsafe-no-restart-guard")
+		return errors.New("--restart-guard cannot be 0; to count restarted nodes at once, give --unsafe-no-restart-guard in its place")
 	}
 	config.RestartGuard, config.Logger = c.guard.Duration, slog.New(slog.DiscardHandler)
 	var err error
@@ -103,19 +107,11 @@ func (c *connection) password() (string, error) {
 	if c.passwordFile == "" {
 		return strings.TrimRight(os.Getenv("REDLOCK_PASSWORD"), "\r\n"), nil
 	}
-	file, err := os.Open(c.passwordFile)
-	if failed, ok := errors.AsType[*os.PathError](err); ok {
-		return "", failed.Err // without the path, in case that is the password itself
-	}
-	defer file.Close()
-	decoded := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
-	text, err := io.ReadAll(io.LimitReader(decoded, maxPasswordFile+1))
+	text, err := readText(c.passwordFile)
 	password := strings.TrimSpace(string(text))
 	switch {
 	case err != nil:
 		return "", err
-	case len(text) > maxPasswordFile:
-		return "", fmt.Errorf("it is over the limit of %d bytes", maxPasswordFile)
 	case password == "":
 		return "", errors.New("it is empty")
 	case strings.ContainsAny(password, "\r\n"):
@@ -130,7 +126,7 @@ func (c *connection) tls() (*tls.Config, error) {
 	}
 	config := new(tls.Config)
 	if c.caFile != "" {
-		pem, err := os.ReadFile(c.caFile)
+		pem, err := readText(c.caFile)
 		if err != nil {
 			return nil, fmt.Errorf("--tls-ca: %w", err)
 		}
@@ -138,15 +134,43 @@ func (c *connection) tls() (*tls.Config, error) {
 			return nil, fmt.Errorf("--tls-ca: %s has no PEM certificate", c.caFile)
 		}
 	}
-	switch {
-	case c.certFile != "":
-		pair, err := tls.LoadX509KeyPair(c.certFile, cmp.Or(c.keyFile, c.certFile))
-		if err != nil {
-			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	case c.keyFile != "":
-		return nil, errors.New("--tls-key needs --tls-cert")
+	if c.certFile+c.keyFile == "" {
+		return config, nil
 	}
-	return config, nil
+	pair, err := c.keyPair()
+	config.Certificates = []tls.Certificate{pair}
+	return config, err
+}
+
+func (c *connection) keyPair() (pair tls.Certificate, err error) {
+	if c.certFile == "" {
+		return pair, errors.New("--tls-key needs --tls-cert")
+	}
+	certificate, err := readText(c.certFile)
+	if err != nil {
+		return pair, fmt.Errorf("--tls-cert: %w", err)
+	}
+	key, err := readText(cmp.Or(c.keyFile, c.certFile))
+	if err != nil {
+		return pair, fmt.Errorf("--tls-key: %w", err)
+	}
+	if pair, err = tls.X509KeyPair(certificate, key); err != nil {
+		return pair, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+	}
+	return pair, nil
+}
+
+// readText leaves a path that it cannot open out of the error, in case that is the
+// password or the key itself.
+func readText(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
+	if len(text) > maxFileSize {
+		return nil, fmt.Errorf("it is over the limit of %d bytes", maxFileSize)
+	}
+	return text, err
 }

@@ -39,7 +39,7 @@ func TestPasswords(t *testing.T) {
 		s.with("REDLOCK_PASSWORD=old").ok("doctor", "--password-file", s.write("password", saved))
 	}
 	s.fails(64, "empty", "doctor", "--password-file", s.write("password", "\n"))
-	s.fails(64, "limit", "doctor", "--password-file", s.write("password", strings.Repeat("x", maxPasswordFile+1)))
+	s.fails(64, "limit", "doctor", "--password-file", s.write("password", strings.Repeat("x", maxFileSize+1)))
 
 	for _, r := range []result{
 		s.fails(64, "several lines", "doctor", "--password-file", s.write("password", "# note\nhunter2\n")),
@@ -47,6 +47,9 @@ func TestPasswords(t *testing.T) {
 		s.with("REDLOCK_PASSWORD=hunter2").fails(69, "wrong user name or password", "doctor", "--json"),
 		s.fails(69, "wrong user name or password", "run", "--nodes", "redis://:hunter2@"+s.addrs[0], "a", "--", "true"),
 		s.fails(64, "nodes", "list", "--nodes", "redis://:hunter2@127.0.0.1:port"),
+		s.fails(64, s.addrs[1], "doctor", "--nodes", s.addrs[0]+",", "redis://:hunter2@"+s.addrs[1]),
+		s.fails(64, s.addrs[1], "--nodes", s.addrs[0]+",", "redis://me:hunter2@"+s.addrs[1], "doctor"),
+		s.fails(64, "NAME -- COMMAND", "run", "a", "mysql", "-phunter2"),
 	} {
 		require.NotContains(t, r.stdout+r.stderr, "hunter2")
 	}
@@ -77,6 +80,10 @@ func TestTLSFiles(t *testing.T) {
 
 	s.ok("init", "--tls-ca", certFile, "--tls-cert", certFile, "--tls-key", keyFile)
 	s.with("REDLOCK_TLS_CA="+certFile, "REDLOCK_TLS_CERT="+s.write("both.pem", key+certificate)).ok("doctor")
+	fromNotepad := func(name, text string) string { return s.write(name, "\ufeff"+strings.ReplaceAll(text, "\n", "\r\n")) }
+	s.ok("doctor", "--tls-ca", fromNotepad("ca.txt", certificate), "--tls-cert", fromNotepad("cert.txt", certificate), "--tls-key", fromNotepad("key.txt", key))
+	pasted := s.with("REDLOCK_TLS_KEY="+key).fails(64, "--tls-key", "doctor", "--tls-cert", certFile)
+	require.NotContains(t, pasted.stderr, "PRIVATE KEY")
 	s.fails(69, "certificate authority", "doctor", "--tls")
 	s.fails(69, "No lock can be taken", "doctor", "--tls-ca", certFile)
 	s.fails(64, "no PEM certificate", "doctor", "--tls-ca", keyFile)

@@ -11,13 +11,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/quorumlock/quorumlock/cmd/internal/cli"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
 const doctorPoll = 250 * time.Millisecond
 
 func doctorCommand(nodes *connection) *cobra.Command {
-	var wait duration
+	var wait cli.Duration
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check every node",
@@ -35,7 +36,7 @@ With --wait it is 0 only once every node votes, and 1 if just a majority does in
 			return cobra.NoArgs(cmd, args)
 		},
 	}
-	cmd.Flags().VarPF(&wait, "wait", "w", "wait up to this long for every node to vote").NoOptDefVal = "10m"
+	cmd.Flags().VarPF(&wait, "wait", "", "wait up to this long for every node to vote").NoOptDefVal = "10m"
 	asJSON := addJSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return nodes.with(func(client *redlock.Client) error {

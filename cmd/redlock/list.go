@@ -10,11 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/quorumlock/quorumlock/cmd/internal/cli"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
 func listCommand(nodes *connection) *cobra.Command {
-	var olderThan duration
+	var olderThan cli.Duration
 	cmd := &cobra.Command{
 		Use:   "list [START]",
 		Short: "List the locks, or those whose names begin with START",

@@ -5,10 +5,12 @@ package main
 import (
 	"fmt"
 	"os"
-	"runtime/debug"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/quorumlock/quorumlock/cmd/internal/cli"
 )
 
 // version is set by the linker.
@@ -24,20 +26,14 @@ func main() {
 }
 
 func rootCommand() *cobra.Command {
-	root := &cobra.Command{
+	root := cli.Root(&cobra.Command{
 		Use:   "redlock",
 		Short: "Locks on a majority of independent Redis nodes",
 		Example: `  export REDLOCK_NODES=redis-a,redis-b,redis-c
   redlock init
   redlock run nightly-backup -- ./backup.sh
   redlock list`,
-		Version:       buildVersion(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
-	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
-	})
+	}, version)
 	nodes := new(connection)
 	nodes.addFlags(root)
 	root.AddCommand(runCommand(nodes), initCommand(nodes), doctorCommand(nodes),
@@ -45,15 +41,12 @@ func rootCommand() *cobra.Command {
 	return root
 }
 
-func buildVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
-		return info.Main.Version // set by `go install`
-	}
-	return version
-}
+// credentials finds those of a node's URL that a stray space has made an argument.
+var credentials = regexp.MustCompile(`://\S*@`)
 
 // say writes to standard error. The library's errors have the prefix already.
 func say(message string) {
 	const prefix = "redlock: "
+	message = credentials.ReplaceAllString(message, "://***@")
 	fmt.Fprintln(os.Stderr, prefix+strings.TrimPrefix(message, prefix))
 }

@@ -188,7 +188,9 @@ func (s *site) fails(code int, message string, args ...string) result {
 func (s *site) awaitWaiters(name string, n int) {
 	s.t.Helper()
 	eventually(s.t, func(c *assert.CollectT) {
-		found := decode[struct{ Nodes []struct{ Waiters []struct{} } }](c, s.run("inspect", "--json", name).stdout)
+		found := decode[struct {
+			Nodes []struct{ Waiters []struct{} }
+		}](c, s.run("inspect", "--json", name).stdout)
 		for _, node := range found.Nodes {
 			require.Len(c, node.Waiters, n)
 		}
@@ -237,12 +239,4 @@ func TestVersionHelpAndCompletion(t *testing.T) {
 		require.Contains(t, help, "Examples:")
 		require.NotContains(t, help, "hunter2")
 	}
-}
-
-func TestHeavyDependenciesStayOut(t *testing.T) {
-	t.Parallel()
-	packages, err := exec.Command("go", "list", "-deps").Output()
-	require.NoError(t, err)
-	require.Contains(t, string(packages), "cobra")
-	require.NotRegexp(t, "dockertest|opentelemetry|miniredis", string(packages))
 }

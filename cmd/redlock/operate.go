@@ -21,12 +21,12 @@ after a node restart it could give a lock to two holders.`,
 		Example: "  redlock init --nodes redis-a,redis-b,redis-c",
 		Args:    cobra.NoArgs,
 	}
-	force := cmd.Flags().Bool("force", false, "go ahead even if locks are held")
+	force := cmd.Flags().Bool("force", false, "go ahead even if locks are held, or nodes are down")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		nodes.config.Prefix = "" // init affects the locks of every prefix
 		return nodes.with(func(client *redlock.Client) error {
 			if !*force {
-				if err := refuseIfHeld(cmd.Context(), client); err != nil {
+				if err := requireNoLocks(cmd.Context(), client); err != nil {
 					return err
 				}
 			}
@@ -40,15 +40,25 @@ after a node restart it could give a lock to two holders.`,
 	return cmd
 }
 
-// refuseIfHeld takes one node's word for a lock: the others may have just forgotten it.
-func refuseIfHeld(ctx context.Context, client *redlock.Client) error {
+// requireNoLocks needs every node's word: all but one may have just forgotten a lock.
+func requireNoLocks(ctx context.Context, client *redlock.Client) error {
 	locks, err := client.List(ctx, "")
-	if len(locks) == 0 {
+	if len(locks) > 0 {
+		return &exitError{exitNo, fmt.Errorf(
+			"init could allow second holders: the nodes have %s, such as %q of %q; wait out the restart guard instead, or stop the holders and give --force",
+			count(len(locks), "lock"), locks[0].Name, locks[0].Holders[0].Owner)}
+	}
+	if err != nil {
 		return err
 	}
-	return &exitError{exitNo, fmt.Errorf(
-		"init could allow second holders: the nodes have %s, such as %q of %q; wait out the restart guard instead, or stop the holders and give --force",
-		count(len(locks), "lock"), locks[0].Name, locks[0].Holders[0].Owner)}
+	status, err := client.Status(ctx)
+	for _, node := range status.Nodes {
+		if node.State == redlock.NodeDown {
+			return &exitError{exitNoQuorum, fmt.Errorf(
+				"init cannot see whether %s has locks: %w; bring it back, wait out the restart guard instead, or give --force", node.Addr, node.Err)}
+		}
+	}
+	return err
 }
 
 func revokeCommand(nodes *connection) *cobra.Command {

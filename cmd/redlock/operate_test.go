@@ -38,6 +38,17 @@ func TestInitRefusesWhileOneNodeHasALockOfAnyPrefix(t *testing.T) {
 	s.ok("doctor")
 }
 
+func TestInitChangesNothingWhileANodeThatMayHaveALockIsDown(t *testing.T) {
+	s := newSite(t)
+	require.NoError(t, s.nodes[0].Start(t.Context()))
+	require.NoError(t, s.nodes[1].Kill())
+
+	s.fails(69, "cannot see whether "+s.addrs[1], "init")
+	s.fails(69, "young", "doctor")
+	s.fails(69, s.addrs[1], "init", "--force")
+	require.Contains(t, s.ok("doctor"), "Voting: 2 of 3")
+}
+
 func TestInitChangesTheGuard(t *testing.T) {
 	s := newSite(t)
 	s.fails(69, "restart guard is 30s", "run", "--restart-guard", "5", "a", "--", "true")

@@ -19,8 +19,11 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
+	"github.com/quorumlock/quorumlock/cmd/internal/cli"
 	"github.com/quorumlock/quorumlock/redlock"
 )
+
+var errRunUsage = errors.New("want a lock name, then --, then a command: redlock run NAME -- COMMAND [ARG...]")
 
 // A run is the command line of `redlock run`.
 type run struct {
@@ -32,11 +35,11 @@ type run struct {
 	busyCode                               uint8
 	permits                                int
 	label                                  string
-	wait, ttl, minHold, maxHold, killAfter duration
+	wait, ttl, minHold, maxHold, killAfter cli.Duration
 }
 
 func runCommand(nodes *connection) *cobra.Command {
-	r := &run{ttl: duration{defaultPeriod}, killAfter: duration{10 * time.Second}}
+	r := &run{ttl: cli.Duration{Duration: defaultPeriod}, killAfter: cli.Duration{Duration: 10 * time.Second}}
 	cmd := &cobra.Command{
 		Use:   "run [flags] NAME -- COMMAND [ARG...]",
 		Short: "Run a command under a lock",
@@ -53,6 +56,12 @@ The exit code is the command's, or 128 + its signal; otherwise 1 busy, 64 usage,
 		Args: r.readArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error { return r.execute(cmd.Context(), nodes) },
 	}
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if !slices.Contains(os.Args, "--") { // the flag is likely the command's, and may be secret
+			return errRunUsage
+		}
+		return cmd.Root().FlagErrorFunc()(cmd, err)
+	})
 	r.flags = cmd.Flags()
 	r.flags.BoolVarP(&r.nonblock, "nonblock", "n", false, "fail if the lock is busy")
 	r.flags.VarP(&r.wait, "wait", "w", "fail if the lock is still busy after this long")
@@ -75,7 +84,7 @@ func (r *run) readArguments(cmd *cobra.Command, args []string) error {
 	}
 	switch {
 	case dash != 1 || len(args) < 2:
-		return errors.New("want a lock name, then --, then a command: redlock run NAME -- COMMAND [ARG...]")
+		return errRunUsage
 	case r.nonblock && r.wait.Duration > 0:
 		return errors.New("-n does not wait and -w does; choose one")
 	case r.shared && r.flags.Changed("permits"):

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -58,6 +57,7 @@ func TestUsageErrorsNameTheCause(t *testing.T) {
 	for line, message := range map[string]string{
 		"run":                                     "NAME -- COMMAND",
 		"run a true":                              "NAME -- COMMAND",
+		"run a ls -l":                             "NAME -- COMMAND",
 		"run a --":                                "NAME -- COMMAND",
 		"run a b -- true":                         "NAME -- COMMAND",
 		"run --bogus a -- true":                   "redlock run --help",
@@ -80,18 +80,8 @@ func TestUsageErrorsNameTheCause(t *testing.T) {
 		s.fails(64, message, strings.Fields(line)...)
 	}
 	s.with("REDLOCK_NODES=").fails(64, "REDLOCK_NODES", "list")
+	s.with("REDLOCK_TLS=yes").fails(64, "REDLOCK_TLS: want true or false", "list")
 	s.with("REDLOCK_RESTART_GUARD=long").fails(64, "REDLOCK_RESTART_GUARD", "list")
-}
-
-func TestDurationsAsPeopleTypeThem(t *testing.T) {
-	for _, text := range []string{"90", "90.0", " 90 ", "90s", "90S", "1m30s", "1m 30s", "1.5m"} {
-		var d duration
-		require.NoError(t, d.Set(text))
-		require.Equal(t, 90*time.Second, d.Duration, text)
-	}
-	for _, text := range []string{"", ".", "1,5", "1d", "-3", "99999999999999999999"} {
-		require.Error(t, new(duration).Set(text), text)
-	}
 }
 
 func TestBusyLock(t *testing.T) {

@@ -3,12 +3,13 @@ COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 GOVULNCHECK ?= go run golang.org/x/vuln/cmd/govulncheck@v1.11.0
 LOCAL_IMAGE ?= quorumlock-redis:local
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
 # The race detector needs cgo, which a machine without a C compiler lacks.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
-MODULES := $(dir $(wildcard go.mod bench/go.mod))
 BUILD := go build -ldflags "-X main.version=$(VERSION)" -o bin/
 WITH_REDIS := scripts/with-redis.sh
+TEST := QUORUMLOCK_REQUIRE="redis,$$QUORUMLOCK_REQUIRE" $(WITH_REDIS) go test
 
 .PHONY: help build demo test chaos bench lint vuln up down image dist
 
@@ -24,7 +25,8 @@ demo: ## Sell stock while nodes die, then watch a failover and a GC pause
 	@$(WITH_REDIS) bin/redlock-chaos run failover gc-pause
 
 test: ## Run every test, on real Redis
-	QUORUMLOCK_REQUIRE="redis,$$QUORUMLOCK_REQUIRE" $(WITH_REDIS) go test $(RACE) -count=1 ./...
+	$(TEST) $(RACE) -count=1 ./...
+	$(TEST) -C bench $(RACE) -count=1 ./...
 
 chaos: ## Run every chaos scenario, and write bin/chaos.html
 	@$(BUILD) ./cmd/redlock-chaos
@@ -34,7 +36,7 @@ bench: ## Measure Quorumlock against its peers
 	cd bench && ../$(WITH_REDIS) go run .
 
 lint: ## Run go vet and golangci-lint
-	for module in $(MODULES); do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run ./...) || exit; done
+	for module in . bench; do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run ./...) || exit; done
 
 vuln: ## Look for known vulnerabilities
 	$(GOVULNCHECK) ./...
@@ -49,5 +51,6 @@ down: ## Remove what `make up` started
 image: ## Build a node image from the local Redis, for machines that cannot pull
 	@scripts/build-image.sh $(LOCAL_IMAGE)
 
-dist: ## Build release archives and checksums into dist/
-	scripts/dist.sh $(VERSION)
+dist: ## Build archives of the commands and of the source into dist/
+	rm -rf dist
+	scripts/dist.sh $(VERSION) dist $(PLATFORMS)

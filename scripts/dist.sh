@@ -1,30 +1,34 @@
 #!/bin/sh
-# Builds the release archives and their checksums into dist/. Usage: dist.sh VERSION
+# Builds release archives and their checksums into a new folder: one of the commands
+# for each platform, and one of the source as committed, which has the library.
+# Usage, from the top of the checkout: dist.sh VERSION FOLDER [OS/ARCH...]
 set -eu
 
-version=$1
-cd "$(dirname "$0")/.."
-rm -rf dist
-mkdir dist
+version=$1 out=$2
+shift 2
+mkdir "$out"
 
-for platform in linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64; do
+name=quorumlock_${version}_source
+git archive --prefix "$name/" --output "$out/$name.tar.gz" HEAD
+
+for platform; do
 	os=${platform%/*} arch=${platform#*/}
 	name=quorumlock_${version}_${os}_$arch
-	set -- ./cmd/redlock
-	if [ "$os" != windows ]; then # the harness needs Unix signals
-		set -- "$@" ./cmd/redlock-chaos
+	commands=./cmd/...
+	if [ "$os" = windows ]; then # the harness needs Unix signals
+		commands=./cmd/redlock
 	fi
-	CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath -ldflags "-s -w -X main.version=$version" -o "dist/$name/" "$@"
-	cp LICENSE README.md "dist/$name"
+	CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath -ldflags "-s -w -X main.version=$version" -o "$out/$name/" "$commands"
+	cp -R LICENSE README.md docs "$out/$name"
 	if [ "$os" = windows ]; then
-		(cd dist && zip -qr "$name.zip" "$name")
+		(cd "$out" && zip -qr "$name.zip" "$name")
 	else
-		tar -C dist -czf "dist/$name.tar.gz" "$name"
+		tar -C "$out" -czf "$out/$name.tar.gz" "$name"
 	fi
-	rm -r "dist/$name"
+	rm -r "${out:?}/$name"
 done
 
-cd dist
+cd "$out"
 if command -v sha256sum >/dev/null; then
 	sha256sum quorumlock_* >SHA256SUMS
 else

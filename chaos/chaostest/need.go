@@ -31,19 +31,12 @@ func Need(tb testing.TB, tool Tool) string {
 	tb.Helper()
 	path, err := find(tool)
 	if err != nil {
-		Missing(tb, tool, err)
+		if strings.Contains(strings.ToLower(os.Getenv("QUORUMLOCK_REQUIRE")), string(tool)) {
+			tb.Fatalf("QUORUMLOCK_REQUIRE demands %s: %v", tool, err)
+		}
+		tb.Skipf("needs %s: %v", tool, err)
 	}
 	return path
-}
-
-// Missing skips or fails the test as [Need] does, for a test that has found out
-// by itself that it cannot use a tool.
-func Missing(tb testing.TB, tool Tool, reason error) {
-	tb.Helper()
-	if strings.Contains(strings.ToLower(os.Getenv("QUORUMLOCK_REQUIRE")), string(tool)) {
-		tb.Fatalf("QUORUMLOCK_REQUIRE demands %s: %v", tool, reason)
-	}
-	tb.Skipf("needs %s: %v", tool, reason)
 }
 
 func find(tool Tool) (string, error) {

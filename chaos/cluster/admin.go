@@ -12,9 +12,8 @@ import (
 	"github.com/redis/rueidis"
 )
 
-// AdminUser is the ACL user as which [Node.Do] connects. Tests are therefore
-// free to restrict the default user, or give it a password.
-const AdminUser = "chaos-admin"
+// adminUser leaves tests free to restrict the default user, or give it a password.
+const adminUser = "chaos-admin"
 
 const commandTimeout = 30 * time.Second
 
@@ -35,7 +34,7 @@ func (r Reply) Strings() []string {
 	return texts
 }
 
-// Do sends one command as [AdminUser], on a connection of its own that bypasses
+// Do sends one command as an ACL user of its own, on a new connection that bypasses
 // every link. An error reply is an error; a nil reply is not. It cannot subscribe.
 func (n *Node) Do(ctx context.Context, command ...string) (Reply, error) {
 	if len(command) == 0 || command[0] == "" || strings.HasSuffix(strings.ToUpper(command[0]), "SUBSCRIBE") {
@@ -66,7 +65,7 @@ func (n *Node) Do(ctx context.Context, command ...string) (Reply, error) {
 func (n *Node) connect(ctx context.Context) (rueidis.Client, error) {
 	return rueidis.NewClient(rueidis.ClientOption{
 		InitAddress:         []string{n.Addr()},
-		Username:            AdminUser,
+		Username:            adminUser,
 		Password:            n.password,
 		ForceSingleClient:   true,
 		AlwaysRESP2:         true,

@@ -24,7 +24,7 @@ type Node struct {
 	index    int
 	port     *Port
 	dir      string
-	password string // of AdminUser
+	password string // of adminUser
 	backend  Backend
 	spec     Spec
 
@@ -54,7 +54,7 @@ func (n *Node) prepare(config Config, sentinelConfig string) error {
 		n.spec.Args = []string{path, "--sentinel"}
 	}
 	n.spec.Args = append(n.spec.Args, "--port", strconv.Itoa(n.Port()), "--dir", n.dir,
-		"--user", AdminUser, "on", ">"+n.password, "~*", "&*", "+@all")
+		"--user", adminUser, "on", ">"+n.password, "~*", "&*", "+@all")
 	if config.Args != nil {
 		n.spec.Args = append(n.spec.Args, config.Args(n)...)
 	}

@@ -100,8 +100,9 @@ func (c *conn) deliver(ctx context.Context, to *net.TCPConn, way direction, queu
 		}
 		// If the receiver is gone, the other direction ends by itself, after
 		// delivering what that side had sent.
-		n, _ := to.Write(next.data)
-		c.link.bytes[way].Add(int64(n))
+		if n, _ := to.Write(next.data); way == toNode {
+			c.link.requestBytes.Add(int64(n))
+		}
 	}
 }
 

@@ -20,8 +20,7 @@ type Link struct {
 	listener net.Listener
 	workers  sync.WaitGroup
 
-	accepted atomic.Int64
-	bytes    [2]atomic.Int64 // by direction
+	accepted, requestBytes atomic.Int64
 
 	mu     sync.Mutex
 	faults faults
@@ -48,7 +47,6 @@ type Stats struct {
 	Open         int   // connections now
 	Accepted     int64 // connections ever, refused ones too
 	RequestBytes int64 // delivered to the node
-	ReplyBytes   int64 // delivered to the client
 }
 
 // Open starts a link to the node at target, a host:port.
@@ -129,8 +127,7 @@ func (l *Link) Stats() Stats {
 	return Stats{
 		Open:         len(l.conns),
 		Accepted:     l.accepted.Load(),
-		RequestBytes: l.bytes[toNode].Load(),
-		ReplyBytes:   l.bytes[toClient].Load(),
+		RequestBytes: l.requestBytes.Load(),
 	}
 }
 

@@ -11,23 +11,23 @@ import (
 
 // The names of the drivers.
 const (
-	// Quorum is package redlock, with the stage's TTL as its restart guard too.
-	Quorum = "quorum"
-	// Unguarded is Quorum with UnsafeNoRestartGuard.
-	Unguarded = "unguarded"
-	// Single is the common lock on one master: SET NX PX, with no renewal and no
+	// quorumLock is package redlock, with the stage's TTL as its restart guard too.
+	quorumLock = "quorum"
+	// unguardedLock is quorumLock with UnsafeNoRestartGuard.
+	unguardedLock = "unguarded"
+	// singleLock is the common lock on one master: SET NX PX, with no renewal and no
 	// token. Given three nodes, it asks the third, a Sentinel, for the master.
-	Single = "single"
+	singleLock = "single"
 )
 
 // Drivers returns the drivers that the scenarios need, for [chaos.Serve].
 func Drivers() map[string]chaos.Driver {
-	return map[string]chaos.Driver{Quorum: quorumDriver(false), Unguarded: quorumDriver(true), Single: singleDriver}
+	return map[string]chaos.Driver{quorumLock: quorumDriver(false), unguardedLock: quorumDriver(true), singleLock: singleDriver}
 }
 
-// QuorumStage returns a stage of five initialised nodes for the [Quorum] driver.
-func QuorumStage(ttl time.Duration) chaos.Config {
-	return chaos.Config{Driver: Quorum, TTL: ttl, Prepare: func(ctx context.Context, nodes []string) error {
+// quorumStage returns a stage of five initialised nodes for quorumLock.
+func quorumStage(ttl time.Duration) chaos.Config {
+	return chaos.Config{Driver: quorumLock, TTL: ttl, Prepare: func(ctx context.Context, nodes []string) error {
 		client, err := redlock.New(redlock.Config{Nodes: nodes, TTL: ttl, RestartGuard: ttl, Logger: slog.New(slog.DiscardHandler)})
 		if err != nil {
 			return err

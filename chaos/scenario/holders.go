@@ -29,7 +29,7 @@ func gcPause() Scenario {
 		Setups: []Setup{{
 			Name:       "plain store",
 			Prediction: "Short pauses do no harm. After a long one B has been in, and A's write destroys B's.",
-			Stage:      QuorumStage(ttl),
+			Stage:      quorumStage(ttl),
 			Script:     script,
 			Expect:     corrupted,
 			Minimum:    minimum,
@@ -37,7 +37,7 @@ func gcPause() Scenario {
 		}, {
 			Name:       "store that checks tokens",
 			Prediction: "Short pauses do no harm. After a long one B has been in, and the store refuses A's write.",
-			Stage:      fenced(QuorumStage(ttl)),
+			Stage:      fenced(quorumStage(ttl)),
 			Script:     script,
 			Minimum:    minimum,
 			Measure: func(h history.History) (string, bool) {
@@ -108,7 +108,7 @@ func partition() Scenario {
 		Setups: []Setup{{
 			Name:       "a job that ignores its lease",
 			Prediction: "A's lease ends before B's begins, but A writes all the same and destroys B's write.",
-			Stage:      QuorumStage(ttl),
+			Stage:      quorumStage(ttl),
 			Script:     script(false),
 			Expect:     corrupted,
 			Minimum:    aHandover,
@@ -116,7 +116,7 @@ func partition() Scenario {
 		}, {
 			Name:       "a job that heeds its lease",
 			Prediction: "A is told before B is granted, and does not write.",
-			Stage:      QuorumStage(ttl),
+			Stage:      quorumStage(ttl),
 			Script:     script(true),
 			Minimum:    aHandover,
 			Measure:    measureHandover,
@@ -126,7 +126,7 @@ func partition() Scenario {
 
 func stuckHolder() Scenario {
 	const maxHold = 3 * ttl / 2
-	stage := QuorumStage(ttl)
+	stage := quorumStage(ttl)
 	stage.Clients = 3
 	script := func(maxHold, patience time.Duration) func(*chaos.Stage) {
 		return func(s *chaos.Stage) {

@@ -40,7 +40,7 @@ func longJob() Scenario {
 	} {
 		scenario.Setups = append(scenario.Setups, Setup{
 			Name: fmt.Sprintf("%s, TTL %v", l.name, l.ttl), Prediction: l.prediction,
-			Stage: QuorumStage(l.ttl), Script: l.script,
+			Stage: quorumStage(l.ttl), Script: l.script,
 			Expect: l.expect, Minimum: check.Minimum{Grants: 4, Faults: 1}, Measure: l.measure,
 		})
 	}

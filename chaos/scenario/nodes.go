@@ -33,7 +33,7 @@ func failover() Scenario {
 		Setups: []Setup{{
 			Name:       "plain lock on a master, with a replica and Sentinel",
 			Prediction: "The replica is promoted without A's key, so A and B both hold the lock and a sale is lost.",
-			Stage:      chaos.Config{Driver: Single, TTL: 30 * time.Second, Sentinel: true},
+			Stage:      chaos.Config{Driver: singleLock, TTL: 30 * time.Second, Sentinel: true},
 			Script: func(s *chaos.Stage) {
 				s.StallReplication()
 				holder := s.Clients[0].Lock(stock)
@@ -48,7 +48,7 @@ func failover() Scenario {
 		}, {
 			Name:       "quorum lock on five nodes",
 			Prediction: "A keeps its lock on the other four, and B waits its turn.",
-			Stage:      QuorumStage(ttl),
+			Stage:      quorumStage(ttl),
 			Script: func(s *chaos.Stage) {
 				holder := s.Clients[0].Lock(stock)
 				holder.Read()
@@ -85,7 +85,7 @@ func nodeLoss() Scenario {
 		Setups: []Setup{{
 			Name:       "plain lock on one node",
 			Prediction: "The first loss stops all work.",
-			Stage:      chaos.Config{Driver: Single, TTL: ttl, Nodes: 1},
+			Stage:      chaos.Config{Driver: singleLock, TTL: ttl, Nodes: 1},
 			Script: func(s *chaos.Stage) {
 				serve(s, 10*ttl)
 				s.Kill(0)
@@ -96,7 +96,7 @@ func nodeLoss() Scenario {
 		}, {
 			Name:       "quorum lock on five nodes",
 			Prediction: "Work goes on with two nodes down. With three, the holder loses its lock and nobody gets it until they are back.",
-			Stage:      QuorumStage(ttl),
+			Stage:      quorumStage(ttl),
 			Script: func(s *chaos.Stage) {
 				serve(s, 10*ttl)
 				reviveTwo := s.Kill(0, 1)
@@ -144,8 +144,8 @@ func restart() Scenario {
 		heal()
 		holder.Unlock()
 	}
-	unguarded := QuorumStage(longTTL)
-	unguarded.Driver = Unguarded
+	unguarded := quorumStage(longTTL)
+	unguarded.Driver = unguardedLock
 	return Scenario{
 		Name:    "restart",
 		Summary: "A holds the lock on just three of five nodes, and one of them restarts empty.",
@@ -159,7 +159,7 @@ func restart() Scenario {
 		}, {
 			Name:       "with the restart guard",
 			Prediction: "The node has no vote until A's lease must be over: one holder at a time.",
-			Stage:      QuorumStage(longTTL),
+			Stage:      quorumStage(longTTL),
 			Script:     script,
 			Minimum:    aHandover,
 			Measure:    measureHandover,
@@ -175,7 +175,7 @@ func measureHandover(h history.History) (string, bool) {
 }
 
 func clockJump() Scenario {
-	stage := QuorumStage(longTTL)
+	stage := quorumStage(longTTL)
 	stage.Cluster.FakeClock = true
 	script := func(s *chaos.Stage) {
 		// A fixed lease, since a renewal would soon reveal the loss and end the overlap.

@@ -22,7 +22,7 @@ var (
 	errExpired   = errors.New("the lease has expired")
 )
 
-// single is the [Single] driver. It is correct for as long as its master lives.
+// single is the driver of singleLock. It is correct for as long as its master lives.
 type single struct {
 	target chaos.Target
 	nodes  []rueidis.Client

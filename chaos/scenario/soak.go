@@ -81,7 +81,7 @@ func (p *SoakProgress) add(run Run) {
 
 func (r round) play(ctx context.Context, backend cluster.Backend) Run {
 	limit := 10*r.length + calmLimit + setupTimeout // containers restart slowly, and hold the plan up
-	stage := fenced(QuorumStage(r.ttl))
+	stage := fenced(quorumStage(r.ttl))
 	stage.Nodes, stage.Clients, stage.Stock, stage.Cluster.FakeClock = r.nodes, soakClients, 1_000_000, r.fakeClock
 	return Setup{
 		Name:       fmt.Sprintf("seed %d: %d nodes, TTL %v", r.seed, r.nodes, r.ttl),

@@ -104,7 +104,7 @@ func TestTheDocumentedRightsSuffice(t *testing.T) {
 	require.NotContains(t, s.ok("doctor"), "lacks")
 	for _, kind := range []string{"--fair", "--shared"} {
 		holder, waiter := s.hold("a"), s.start("run", kind, "a", "--", "true")
-		s.awaitWaiters("a", 1)
+		s.awaitWaiters(1)
 		holder.wait()
 		require.Equal(t, result{}, waiter.wait())
 	}

@@ -185,12 +185,13 @@ func (s *site) fails(code int, message string, args ...string) result {
 	return r
 }
 
-func (s *site) awaitWaiters(name string, n int) {
+// awaitWaiters waits until each node has n waiters for the lock "a".
+func (s *site) awaitWaiters(n int) {
 	s.t.Helper()
 	eventually(s.t, func(c *assert.CollectT) {
 		found := decode[struct {
 			Nodes []struct{ Waiters []struct{} }
-		}](c, s.run("inspect", "--json", name).stdout)
+		}](c, s.run("inspect", "--json", "a").stdout)
 		for _, node := range found.Nodes {
 			require.Len(c, node.Waiters, n)
 		}

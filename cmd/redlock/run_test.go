@@ -95,7 +95,7 @@ func TestBusyLock(t *testing.T) {
 	s.ok("run", "-n", "--prefix", "other:", "a", "--", "true")
 
 	waiter := s.start("run", "a", "--", "echo", "ran")
-	s.awaitWaiters("a", 1)
+	s.awaitWaiters(1)
 	require.Zero(t, holder.wait().code)
 	require.Equal(t, result{stdout: "ran\n"}, waiter.wait())
 }
@@ -146,7 +146,7 @@ func TestFairRunsGoInOrder(t *testing.T) {
 	var waiters []*process
 	for i := range 3 {
 		waiters = append(waiters, s.start("run", "--fair", "a", "--", "sh", "-c", "echo "+strconv.Itoa(i)+" >>order"))
-		s.awaitWaiters("a", i+1)
+		s.awaitWaiters(i + 1)
 	}
 	require.Regexp(t, `exclusive +true`, s.ok("inspect", "a"))
 	holder.wait()

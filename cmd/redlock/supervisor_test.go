@@ -39,10 +39,10 @@ func (s *site) startStubborn(flagsAndName ...string) *process {
 	return p
 }
 
-// requireDeadAtNextGrant waits for the lock as a rival.
-func (s *site) requireDeadAtNextGrant(p *process, name string) {
+// requireDeadAtNextGrant waits for the lock "a" as a rival.
+func (s *site) requireDeadAtNextGrant(p *process) {
 	s.t.Helper()
-	_, err := s.client(redlock.Config{}).Lock(s.t.Context(), name, redlock.WithWait(patience))
+	_, err := s.client(redlock.Config{}).Lock(s.t.Context(), "a", redlock.WithWait(patience))
 	require.NoError(s.t, err)
 	require.Empty(s.t, p.running())
 }
@@ -67,7 +67,7 @@ func TestTermEndsTheCommandAndWhatItLeaves(t *testing.T) {
 	s := newSite(t)
 	p := s.script(`trap '' TERM; sleep 60 & trap - TERM; echo ready $$ $!; wait`, "--kill-after", "0.3", "a")
 	p.signal(syscall.SIGTERM)
-	s.requireDeadAtNextGrant(p, "a")
+	s.requireDeadAtNextGrant(p)
 	require.Equal(t, 128+15, p.wait().code)
 }
 
@@ -83,7 +83,7 @@ func TestASignalEndsTheWait(t *testing.T) {
 	s := newSite(t)
 	s.hold("a")
 	p := s.start("run", "a", "--", "echo", "ran")
-	s.awaitWaiters("a", 1)
+	s.awaitWaiters(1)
 	p.signal(syscall.SIGTERM)
 	require.Equal(t, result{code: 128 + 15}, p.wait())
 }
@@ -107,7 +107,7 @@ func TestACutOffCommandIsDeadBeforeItsRivalStarts(t *testing.T) {
 	links := chaostest.Links(t, s.addrs)
 	p := s.startStubborn("--nodes", strings.Join(links.Addrs(), ","), "--ttl", "3", "--kill-after", "1h", "-E", "0", "a")
 	links.Cut()
-	s.requireDeadAtNextGrant(p, "a")
+	s.requireDeadAtNextGrant(p)
 	links.Heal()
 	r := p.wait()
 	require.Equal(t, 75, r.code)
@@ -138,7 +138,7 @@ func TestALossOverrulesSuccess(t *testing.T) {
 func TestMaxHoldKeepsTheLockUntilTheKill(t *testing.T) {
 	s := newSite(t)
 	p := s.startStubborn("--ttl", "2", "--max-hold", "1", "--kill-after", "2.5", "a")
-	s.requireDeadAtNextGrant(p, "a")
+	s.requireDeadAtNextGrant(p)
 	r := p.wait()
 	require.Equal(t, 124, r.code, r.stderr)
 	require.Contains(t, r.stdout, "got TERM")
@@ -156,7 +156,7 @@ func TestTheGroupDiesInTimeWhenTheWrapperIsStopped(t *testing.T) {
 	s := newSite(t)
 	p := s.startStubborn("--ttl", "3", "a")
 	p.signal(syscall.SIGSTOP)
-	s.requireDeadAtNextGrant(p, "a")
+	s.requireDeadAtNextGrant(p)
 	p.signal(syscall.SIGCONT)
 	require.Equal(t, 75, p.wait().code)
 }

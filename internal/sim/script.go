@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"slices"
 	"strconv"
 	"time"
 
@@ -28,7 +27,6 @@ type script struct {
 	now       int64 // in milliseconds
 	floor     int64 // below which the node may have forgotten tokens
 
-	taken   []string
 	vacated []vacancy
 	woken   []string
 }
@@ -62,8 +60,8 @@ func (s *script) run(ops []*node.Op) []node.Answer {
 		answers[i] = s.execute(op)
 	}
 	for _, v := range s.vacated {
-		handedOver := v.by.Kind == node.Release && v.by.Permits > 0 &&
-			slices.Contains(s.taken, v.key) && s.lock(permitKey(v.key, v.by.Claim.Permit)) != nil
+		handedOver := v.by.Kind == node.Release && v.by.Permits > 0 && v.by.TTL == 0 &&
+			s.lock(permitKey(v.key, v.by.Claim.Permit)) != nil
 		if !handedOver {
 			s.wake(v)
 		}
@@ -129,7 +127,7 @@ func (s *script) take(op *node.Op) node.Answer {
 	capped := op.Proposed && op.Token > s.stamp.Clock.Add(s.policy.Guard/2).UnixMicro()
 	for _, key := range keys {
 		s.hold(key, op, floor)
-		if s.taken = append(s.taken, key); !capped {
+		if !capped {
 			s.fence[bucket(key)] = max(s.fence[bucket(key)], op.Token)
 		}
 	}

@@ -111,14 +111,14 @@ func (a *attempt) take(token int64) *poll {
 
 // finish waits for the attempt's rounds. It returns the lock, or releases whatever
 // was taken and says why.
-func (a *attempt) finish(ctx context.Context, stop <-chan struct{}, patience time.Duration) (*hold, *refusal) {
-	count, complete := a.await(ctx, stop, patience)
+func (a *attempt) finish(ctx context.Context, stop <-chan struct{}, retries int) (*hold, *refusal) {
+	count, complete := a.await(ctx, stop, retries)
 	if count.Verdict == quorum.Stale {
 		// P6. A proposal that was too high must not be the base of the next ones.
 		a.client.lastToken.Store(count.NextToken)
 		a.poll = a.take(count.NextToken)
 		a.client.members.ask(&a.poll.op)
-		count, complete = a.await(ctx, stop, patience)
+		count, complete = a.await(ctx, stop, retries)
 	}
 	if count.Verdict == quorum.Won {
 		if h := a.client.newHold(ctx, a); h != nil {
@@ -135,8 +135,9 @@ func (a *attempt) finish(ctx context.Context, stop <-chan struct{}, patience tim
 
 // await waits until the round is carried or it is clear why not, and reports false
 // if it was stopped first. Once some node has refused, the last answers get only
-// a little patience: they could come from frozen nodes.
-func (a *attempt) await(ctx context.Context, stop <-chan struct{}, patience time.Duration) (count, bool) {
+// a little patience: they could come from frozen nodes. It grows with retries, so
+// that nodes that are merely slow are heard in the end.
+func (a *attempt) await(ctx context.Context, stop <-chan struct{}, retries int) (count, bool) {
 	var impatient <-chan time.Time
 	for {
 		select {
@@ -155,7 +156,7 @@ func (a *attempt) await(ctx context.Context, stop <-chan struct{}, patience time
 			return count, true
 		}
 		if impatient == nil && (count.Verdict == quorum.Lost || anyRefused(count.Dissent)) {
-			impatient = time.After(patience)
+			impatient = time.After(2*a.client.members.longestTrip() + minPatience<<min(retries, 4))
 		}
 	}
 }

@@ -121,7 +121,7 @@ func (c *Client) flushAndDisconnect() {
 	for range min(len(nodes), quorum.Majority(len(nodes))+c.members.failing()) {
 		<-flushed
 	}
-	grace, cancel := context.WithTimeout(context.Background(), stragglerGrace+c.members.roundTrip())
+	grace, cancel := context.WithTimeout(context.Background(), stragglerGrace+c.members.longestTrip())
 	go func() {
 		_ = group.Wait()
 		cancel()

@@ -2,7 +2,6 @@ package redlock
 
 import (
 	"context"
-	"errors"
 	"slices"
 )
 
@@ -12,6 +11,10 @@ type leaseContext struct {
 	context.Context
 	cancel context.CancelCauseFunc
 	lease  *Lease
+
+	// Guarded by hold.mu.
+	index   int           // in hold.contexts
+	earlier *leaseContext // of the same lease
 }
 
 func newLeaseContext(parent context.Context, l *Lease) *leaseContext {
@@ -68,7 +71,7 @@ func (c *Client) reenter(ctx context.Context, r *request) (*Lease, error) {
 	case h.request.shared && !r.shared:
 		return nil, invalid("re-entry", "a reader cannot become a writer: two that tried would deadlock; unlock first")
 	}
-	if err := h.err(); err != nil && !errors.Is(err, ErrReleased) {
+	if err := h.err(); cutShort(err) {
 		return nil, err
 	}
 	h.mu.Lock()

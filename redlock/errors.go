@@ -36,6 +36,12 @@ func invalid(what, why string) error {
 	return fmt.Errorf("%w %s: %s", ErrInvalid, what, why)
 }
 
+// cutShort reports whether cause ended a lease before its holder let go. Matching
+// ErrReleased proves nothing: the lifetime that ended may be another lease's context.
+func cutShort(cause error) bool {
+	return errors.Is(cause, ErrLost) || errors.Is(cause, ErrClosed)
+}
+
 // contextError matches both the error and the cause of a context that has ended.
 func contextError(ctx context.Context) error {
 	return both(context.Cause(ctx), ctx.Err())

@@ -88,6 +88,7 @@ func (h *hold) Ended(cause error) {
 // watch has ctx cancelled when its lease ends.
 func (h *hold) watch(ctx *leaseContext) {
 	h.mu.Lock()
+	ctx.index, ctx.earlier, ctx.lease.watched = len(h.contexts), ctx.lease.watched, ctx
 	h.contexts = append(h.contexts, ctx)
 	h.mu.Unlock()
 	_ = ctx.Err() // it may have ended already
@@ -101,18 +102,24 @@ func (h *hold) exit(l *Lease) (last bool) {
 		h.mu.Unlock()
 		return true
 	}
-	var own []*leaseContext
-	h.contexts = slices.DeleteFunc(h.contexts, func(ctx *leaseContext) bool {
-		if ctx.lease == l {
-			own = append(own, ctx)
-		}
-		return ctx.lease == l
-	})
+	own := l.watched
+	for ctx := own; ctx != nil; ctx = ctx.earlier {
+		h.unwatch(ctx)
+	}
 	h.mu.Unlock()
-	for _, ctx := range own {
+	for ctx := own; ctx != nil; ctx = ctx.earlier {
 		_ = ctx.Err()
 	}
 	return false
+}
+
+// unwatch takes ctx out of h.contexts, unless Ended has taken them all.
+func (h *hold) unwatch(ctx *leaseContext) {
+	if last := len(h.contexts) - 1; ctx.index <= last && h.contexts[ctx.index] == ctx {
+		moved := h.contexts[last]
+		h.contexts[ctx.index], moved.index = moved, ctx.index
+		h.contexts = slices.Delete(h.contexts, last, last+1)
+	}
 }
 
 // Warn implements renewal.Holder.
@@ -183,8 +190,8 @@ func (h *hold) unlock() error {
 	if !h.release(&p.op) {
 		return nil
 	}
-	var c count
-	for c.Missing = 1; !c.Carried() && c.Missing > 0; c = p.round.Count() {
+	c := p.round.Count()
+	for ; !c.Carried() && c.Missing > 0; c = p.round.Count() {
 		<-p.news
 	}
 	switch {

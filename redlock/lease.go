@@ -2,7 +2,6 @@ package redlock
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +16,7 @@ type Lease struct {
 	unlocked    atomic.Bool
 	makeContext sync.Once
 	context     *leaseContext
+	watched     *leaseContext // the latest of its contexts; guarded by hold.mu
 }
 
 // Token is the fencing token: positive, below 2^53, and larger than that of every
@@ -95,7 +95,7 @@ func (l *Lease) Unlock(_ context.Context) error {
 		return l.explain(lost)
 	}
 	lost = h.lease.End(ErrReleased)
-	if err := h.unlock(); errors.Is(lost, ErrReleased) {
+	if err := h.unlock(); !cutShort(lost) {
 		return l.explain(err)
 	}
 	return l.explain(lost)

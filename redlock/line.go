@@ -22,6 +22,8 @@ const (
 	// starving is how long a waiter polls before the lock is kept for it too.
 	// Doing so from the start would leave the lock idle between polls.
 	starving = time.Second
+	// firstWave is how many readers follow their contender at once.
+	firstWave = 4
 )
 
 // A line is the goroutines of one client that hold or want one lock. While the
@@ -38,8 +40,11 @@ type line struct {
 
 	contender *waiter
 	refusal   *refusal // the last one; nil while the nodes grant
-	place     *place
-	run       *run
+	// wave, if positive, is how many readers may ask at once. It doubles with each
+	// round of grants, so that those behind the next writer are not all refused again.
+	wave  int
+	place *place
+	run   *run
 }
 
 // A place is a contender's position in the nodes' queue. It outlasts the contender
@@ -62,7 +67,7 @@ func (l *line) capacity() int {
 }
 
 func (l *line) hasRoom() bool {
-	return l.contender == nil && l.holders+l.active < l.capacity()
+	return l.contender == nil && l.holders+l.active < l.capacity() && (l.wave == 0 || l.active < l.wave)
 }
 
 func (l *line) park(w *waiter) {
@@ -150,7 +155,10 @@ func (l *line) seatHolder(w *waiter, h *hold) {
 	l.holders++
 	l.usePermit(h.claim.Permit, +1)
 	l.served = true
-	// The other readers may all try now. Others are likely to be refused again.
+	if l.wave > 0 {
+		l.wave++
+	}
+	// The other readers may try now. Others are likely to be refused again.
 	if l.id.shared || (l.refusal != nil && l.refusal.reason != locked) {
 		l.refusal = nil
 	}

@@ -159,7 +159,9 @@ func (ls *lines) refused(w *waiter, r *refusal) bool {
 	if w.request.once() || w.final {
 		return true
 	}
-	l.refusal = r
+	if l.refusal = r; l.id.shared {
+		l.wave = firstWave
+	}
 	if r.reason != locked {
 		l.vacatePlace() // P16: do not hold up those who can reach a majority
 	}
@@ -172,7 +174,7 @@ func (ls *lines) refused(w *waiter, r *refusal) bool {
 		return false
 	default:
 		l.contender = w
-		if !other.busy {
+		if !other.busy && !other.final {
 			l.deactivate(other)
 			l.park(other)
 		}

@@ -23,7 +23,8 @@ func (c *Client) TryLock(ctx context.Context, name string, opts ...Option) (*Lea
 }
 
 // LockAll waits for all of names, which it takes together or not at all, under one
-// token. Their order does not matter, and repeats are ignored.
+// token. Their order does not matter, and repeats are ignored. Without [WithFair],
+// it waits for as long as others hold the names in overlapping turns.
 func (c *Client) LockAll(ctx context.Context, names []string, opts ...Option) (*Lease, error) {
 	r, err := c.newRequest(names, opts)
 	if err != nil {
@@ -91,7 +92,11 @@ func (l *Lease) run(ctx context.Context, work func(context.Context, *Lease) erro
 	workContext := newLeaseContext(ctx, l)
 	l.hold.watch(workContext)
 	defer func() {
-		if unlocked := l.Unlock(ctx); errors.Is(unlocked, ErrLost) || errors.Is(unlocked, ErrClosed) {
+		unlocked := l.Unlock(ctx)
+		if errors.Is(unlocked, ErrReleased) { // work has unlocked, perhaps too late
+			unlocked = l.explain(l.Err())
+		}
+		if cutShort(unlocked) {
 			lost = unlocked
 		}
 	}()

@@ -75,12 +75,29 @@ func (m *members) failing() (count int) {
 	return count
 }
 
-// roundTrip is how long the furthest node usually takes.
-func (m *members) roundTrip() (longest time.Duration) {
-	for _, n := range m.nodes {
-		longest = max(longest, n.RoundTrip())
+// roundTrip is how long a majority usually takes to answer.
+func (m *members) roundTrip() time.Duration { return m.timeToHear(m.majority()) }
+
+// longestTrip is how long all the nodes that are up do.
+func (m *members) longestTrip() time.Duration { return m.timeToHear(len(m.nodes)) }
+
+func (m *members) timeToHear(answers int) time.Duration {
+	trips := m.sorted(make([]time.Duration, 0, MaxNodes), (*node.Node).RoundTrip)
+	if len(trips) == 0 {
+		return 0
 	}
-	return longest
+	return trips[min(answers, len(trips))-1]
+}
+
+// sorted appends a measure of each node that is up to buffer.
+func (m *members) sorted(buffer []time.Duration, measure func(*node.Node) time.Duration) []time.Duration {
+	for _, n := range m.nodes {
+		if n.RoundTrip() > 0 {
+			buffer = append(buffer, measure(n))
+		}
+	}
+	slices.Sort(buffer)
+	return buffer
 }
 
 // listening reports whether every majority has a node that delivers wake-ups.
@@ -97,16 +114,10 @@ func (m *members) listening() bool {
 // clockOffset is the median of the nodes' clocks less ours. Tickets are in that
 // time, so that a client's own clock does not move it up or down a queue.
 func (m *members) clockOffset() time.Duration {
-	offsets := make([]time.Duration, 0, MaxNodes)
-	for _, n := range m.nodes {
-		if n.RoundTrip() > 0 {
-			offsets = append(offsets, n.ClockOffset())
-		}
-	}
+	offsets := m.sorted(make([]time.Duration, 0, MaxNodes), (*node.Node).ClockOffset)
 	if len(offsets) == 0 {
 		return 0
 	}
-	slices.Sort(offsets)
 	return offsets[len(offsets)/2]
 }
 

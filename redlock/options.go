@@ -33,7 +33,8 @@ func WithFixedLease(d time.Duration) Option {
 }
 
 // WithWait gives up after d, with [ErrLocked], or with [ErrNoQuorum] if that was
-// the reason for waiting. Zero is [Client.TryLock].
+// the reason for waiting. Zero is [Client.TryLock]. Like that, it sees its first
+// attempt through, which takes a call's timeout if a majority has just gone silent.
 func WithWait(d time.Duration) Option {
 	return func(o *options) { o.wait, o.hasWait = max(d, 0), true }
 }

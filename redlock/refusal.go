@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -39,10 +38,8 @@ type refusal struct {
 	interrupted bool
 }
 
-const never = time.Duration(math.MaxInt64)
-
 func tooSlow(took time.Duration) *refusal {
-	return &refusal{reason: unreachable, err: fmt.Errorf("%w after %v: %w", ErrNoQuorum, took.Round(time.Millisecond), errSlow), left: never}
+	return &refusal{reason: unreachable, err: fmt.Errorf("%w after %v: %w", ErrNoQuorum, took.Round(time.Millisecond), errSlow)}
 }
 
 func anyRefused(answers []node.Answer) bool {
@@ -52,6 +49,11 @@ func anyRefused(answers []node.Answer) bool {
 // blocks reports whether a voting node says that the lock is somebody else's.
 func blocks(a node.Answer) bool {
 	return a.Refused() && a.VotesIn == 0
+}
+
+// contends reports whether a is a refusal that waiting can end.
+func contends(a node.Answer) bool {
+	return blocks(a) && a.Status != node.Data
 }
 
 // soleBlocker returns the answer that a majority agrees on, if there is one.
@@ -95,8 +97,8 @@ func (m *members) explain(c count) *refusal {
 	case overloaded > m.spare():
 		return &refusal{reason: incurable, err: ErrOverloaded}
 	case failed+c.Missing > m.spare():
-		return &refusal{reason: unreachable, err: m.outage(c), left: never}
-	case slices.ContainsFunc(c.Dissent, func(a node.Answer) bool { return blocks(a) && a.Status != node.Data }):
+		return &refusal{reason: unreachable, err: m.outage(c)}
+	case slices.ContainsFunc(c.Dissent, contends):
 		return m.contention(c)
 	case young > 0:
 		left := m.soonest(c)
@@ -104,7 +106,7 @@ func (m *members) explain(c count) *refusal {
 			"%w; a majority votes in %v, or at once after `redlock init` if these nodes are new and hold no locks",
 			m.outage(c), left.Round(time.Millisecond))}
 	default:
-		return &refusal{reason: unreachable, err: m.outage(c), left: never}
+		return &refusal{reason: unreachable, err: m.outage(c)}
 	}
 }
 
@@ -137,7 +139,7 @@ func (m *members) contention(c count) *refusal {
 	r := &refusal{reason: locked, left: m.soonest(c), partial: c.Yes > 0, free: m.freePermits(c)}
 	blocker := m.soleBlocker(c)
 	if r.split = blocker == nil; r.split {
-		blocker = &c.Dissent[slices.IndexFunc(c.Dissent, func(a node.Answer) bool { return blocks(a) && a.Status != node.Data })]
+		blocker = &c.Dissent[slices.IndexFunc(c.Dissent, contends)]
 	}
 	switch r.silent = blocker.Status == node.Foreign; {
 	case r.silent:

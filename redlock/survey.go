@@ -46,7 +46,7 @@ func (c *Client) survey(ctx context.Context, thorough bool, run errand) ([]error
 			continue
 		}
 		if succeeded++; succeeded == c.members.majority() && !thorough {
-			grace := time.AfterFunc(time.Since(began)+stragglerGrace+c.members.roundTrip(), func() { cancel(errStraggler) })
+			grace := time.AfterFunc(time.Since(began)+stragglerGrace+c.members.longestTrip(), func() { cancel(errStraggler) })
 			defer grace.Stop()
 		}
 	}

@@ -59,7 +59,7 @@ func (c *Client) acquire(ctx context.Context, w *waiter) (h *hold, err error) {
 			if w.last == nil {
 				stop = nil
 			}
-			h, refusal := a.finish(ctx, stop, c.patience(w))
+			h, refusal := a.finish(ctx, stop, w.retries)
 			if h != nil {
 				return h, nil
 			}
@@ -95,12 +95,6 @@ func (c *Client) acquire(ctx context.Context, w *waiter) (h *hold, err error) {
 			return nil, ErrClosed
 		}
 	}
-}
-
-// patience is how long a refused attempt waits for its last answers. It grows, so
-// that nodes that are merely slow are heard in the end.
-func (c *Client) patience(w *waiter) time.Duration {
-	return 2*c.members.roundTrip() + minPatience<<min(w.retries, 4)
 }
 
 // plan decides what follows a refusal: the pause before the next attempt unless a

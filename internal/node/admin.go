@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"os"
 	"slices"
@@ -111,7 +112,7 @@ func (r *Redis) Check(ctx context.Context, prefix string) (report Report, err er
 			return err
 		}
 		report.Stamp, report.ClockOffset = stamp, stamp.Clock.Sub(sent)-time.Since(sent)/2
-		return c.checkRights(&report, prefix+Reserved+"check")
+		return c.checkRights(&report, prefix+Reserved+rand.Text())
 	})
 	return report, err
 }

@@ -13,6 +13,8 @@ var (
 	ErrClosed = errors.New("client is closed")
 	// ErrOverloaded answers takes past MaxQueued.
 	ErrOverloaded = fmt.Errorf("more than %d operations are waiting to be sent", MaxQueued)
+
+	errBehind = errors.New("it is too slow: the last renewal is still waiting to be sent")
 )
 
 // A RefusedError is a server's own refusal, with the cure if one is known.
@@ -44,7 +46,10 @@ func broken(err error) bool {
 	return !refused
 }
 
-const rightsCure = "grant the user the rights listed in docs/operations.md"
+const (
+	rightsCure = "grant the user the rights listed in docs/operations.md"
+	noScript   = "NOSCRIPT"
+)
 
 // knownRefusals are matched anywhere in the text, since each version of Redis
 // wraps the errors of scripts in its own way. An empty cause keeps the server's.
@@ -59,6 +64,9 @@ var knownRefusals = []struct {
 	{"user executing the script can't", RefusedError{"", rightsCure, true}},
 	{"DB index is out of range", RefusedError{"no such database", "correct the number in the URL", true}},
 	{"unknown command", RefusedError{"it is a Sentinel, or does not run scripts", "list independent masters instead", true}},
+	{"Unknown Redis command called", RefusedError{"", "make INFO, TIME and the hash commands available to scripts", true}},
+	{"protected mode", RefusedError{"it runs in protected mode", "give it a password, and the client too", true}},
+	{noScript, RefusedError{noScript, "", false}},
 	{"UNFIT replica", replica},
 	{"READONLY", replica},
 	{"MASTERDOWN", replica},

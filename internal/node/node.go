@@ -13,7 +13,7 @@ import (
 
 const (
 	// heartbeat is how often an idle node is touched, to notice a flush or a
-	// silent failure.
+	// silent failure, and how often releases that it refused are sent again.
 	heartbeat = 3 * time.Second
 	// minRedial and maxRedial bound the pause between dials.
 	minRedial = 10 * time.Millisecond
@@ -160,6 +160,7 @@ func (n *Node) serve(ctx context.Context, conn Conn) error {
 	for sleep(ctx, heartbeat, nil) {
 		n.mu.Lock()
 		s.touch, s.used = !s.used, false
+		n.outbox.repay()
 		n.work.Signal()
 		n.mu.Unlock()
 	}
@@ -194,8 +195,8 @@ func (n *Node) listen(ctx context.Context, s *session) {
 			s.touch = true
 			n.work.Signal()
 			n.mu.Unlock()
-		} else {
-			pause = 10 * heartbeat // no right to the channel
+		} else if Permanent(err) {
+			pause = 10 * heartbeat // such as no right to the channel
 		}
 		if !sleep(ctx, pause, nil) {
 			return
@@ -217,6 +218,7 @@ func (n *Node) enter(next phase, err error) {
 		n.answer(p.op, Answer{Err: err})
 	}
 	if next == down {
+		n.timing.reset()
 		n.report(Health{Err: err})
 	}
 }

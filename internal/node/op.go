@@ -41,6 +41,8 @@ type Claim struct {
 	sent   atomic.Uint32 // may have the claim
 	held   atomic.Uint32 // has said so
 	flying atomic.Uint32 // has yet to answer a Take or Queue
+	// renewing and repairing have a routine Renew or Take that is still unsent.
+	renewing, repairing atomic.Uint32
 }
 
 // End drops the claim's unsent operations. It must precede the Release or Leave,
@@ -102,13 +104,26 @@ type Op struct {
 	Terms
 	Claim *Claim
 	Token int64
-	// Urgent goes ahead of everything that is not.
+	// Urgent goes ahead of everything that is not. Unless it is Patient too it is
+	// routine, and fails on a node that has yet to be sent the claim's last such one.
 	Urgent bool
 	// Patient has a node that is down dialled again, instead of failing at once.
 	Patient bool
 	// Sink, if set, gets each node's answer in bounded time. An operation that
 	// Claim.End dropped gets none.
 	Sink Sink
+}
+
+// backlog returns the set that records an unsent routine operation, if op is one.
+func (op *Op) backlog() *atomic.Uint32 {
+	switch {
+	case !op.Urgent || op.Patient:
+		return nil
+	case op.Kind == Renew:
+		return &op.Claim.renewing
+	default:
+		return &op.Claim.repairing
+	}
 }
 
 // A Sink receives answers, on any goroutine. It must not block.

@@ -25,7 +25,7 @@ type outbox struct {
 	urgent, normal []parcel
 	sweepAt        int
 	// debts are the undo operations that the node could not be given (P8). Nothing
-	// is written to a node that is down, so they are bounded by what it held.
+	// is written to a node that is down or failing, so they are bounded by what it held.
 	debts []parcel
 }
 
@@ -43,24 +43,36 @@ func (o *outbox) len() int {
 	return len(o.urgent) + len(o.normal)
 }
 
-// add reports false if the outbox is full. Renewals and undo operations always
-// fit, being bounded by the takes before them.
-func (o *outbox) add(op *Op) bool {
+// add fails if the outbox is full. Routine and undo operations always fit, being
+// bounded by the takes before them.
+func (o *outbox) add(op *Op) error {
 	if o.len() >= o.sweepAt {
 		// A frozen node would otherwise pile up every lock that comes and goes.
 		isMoot := func(p parcel) bool { return moot(p.op) }
 		o.urgent, o.normal = slices.DeleteFunc(o.urgent, isMoot), slices.DeleteFunc(o.normal, isMoot)
 		o.sweepAt = max(minSweep, o.len()+o.len()/8)
 	}
-	switch {
-	case op.Urgent:
-		o.urgent = append(o.urgent, parcel{op: op})
-	case op.Kind.writes() && len(o.normal) >= MaxQueued:
-		return false
-	default:
-		o.normal = append(o.normal, parcel{op: op})
+	lane := &o.normal
+	if op.Urgent {
+		lane = &o.urgent
 	}
-	return true
+	switch backlog := op.backlog(); {
+	case backlog != nil:
+		if backlog.Or(o.bit)&o.bit != 0 {
+			return errBehind
+		}
+	case !op.Kind.undoes() && len(*lane) >= MaxQueued:
+		return ErrOverloaded
+	}
+	*lane = append(*lane, parcel{op: op})
+	return nil
+}
+
+// removed makes room for the next routine operation like p.
+func (o *outbox) removed(p parcel) {
+	if backlog := p.op.backlog(); backlog != nil {
+		backlog.And(^o.bit)
+	}
 }
 
 // pack moves the next operations to batch, and those that need no sending to unsent.
@@ -75,6 +87,7 @@ func (o *outbox) pack(batch, unsent []parcel) (_, _ []parcel) {
 				break
 			}
 			taken++
+			o.removed(p)
 			switch {
 			case moot(p.op):
 			case o.needless(p.op):
@@ -128,6 +141,7 @@ func (o *outbox) abandon() []parcel {
 	all := slices.Concat(o.urgent, o.normal)
 	o.urgent, o.normal = nil, nil
 	for _, p := range all {
+		o.removed(p)
 		o.owe(p.op)
 	}
 	return all

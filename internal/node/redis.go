@@ -208,5 +208,8 @@ func (r *Redis) Listen(ctx context.Context, subscription Subscription) error {
 		err = <-ended
 	case err = <-ended:
 	}
+	if errors.Is(err, errOneSocket) { // rueidis wanted a second socket
+		return &RefusedError{Cause: "it does not speak RESP3", Permanent: true}
+	}
 	return errors.Join(errOneSocket, err)
 }

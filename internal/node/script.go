@@ -43,7 +43,7 @@ func expand(name string) string {
 // not over until then, so nothing that waits for it can overtake the fallback.
 func (c *conn) eval(s script, args []string) (rueidis.RedisMessage, error) {
 	reply, err := c.do(c.client.B().Evalsha().Sha1(s.sha).Numkeys(0).Arg(args...).Build())
-	if refused, ok := errors.AsType[*RefusedError](err); ok && strings.HasPrefix(refused.Cause, "NOSCRIPT") {
+	if refused, ok := errors.AsType[*RefusedError](err); ok && refused.Cause == noScript {
 		return c.do(c.client.B().Eval().Script(s.source).Numkeys(0).Arg(args...).Build())
 	}
 	return reply, err

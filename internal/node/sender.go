@@ -21,6 +21,7 @@ type session struct {
 	senders int
 	calls   int  // under way
 	failed  bool // no more are to start
+	refused bool // the last one was, as a whole
 	used    bool // since the last heartbeat
 	touch   bool // send a batch even if it is empty
 }
@@ -42,12 +43,9 @@ func (n *Node) Submit(ops ...*Op) {
 		case n.phase == closed || (n.phase == down && !op.Patient):
 			n.outbox.owe(op)
 			verdicts = append(verdicts, verdict{op: op, err: n.err})
-		case !n.outbox.add(op):
-			verdicts = append(verdicts, verdict{op: op, err: ErrOverloaded})
-		case n.phase == down:
-			select {
-			case n.redial <- struct{}{}:
-			default:
+		default:
+			if err := n.enqueue(op); err != nil {
+				verdicts = append(verdicts, verdict{op: op, err: err})
 			}
 		}
 	}
@@ -59,6 +57,16 @@ func (n *Node) Submit(ops ...*Op) {
 	for _, v := range verdicts {
 		n.answer(v.op, Answer{Status: v.status, Err: v.err})
 	}
+}
+
+func (n *Node) enqueue(op *Op) error {
+	if n.phase == down {
+		select {
+		case n.redial <- struct{}{}:
+		default:
+		}
+	}
+	return n.outbox.add(op)
 }
 
 func (n *Node) answer(op *Op, answer Answer) {
@@ -95,7 +103,7 @@ func (n *Node) send(s *session) {
 		}
 		var stamp Stamp
 		var err error
-		if len(batch) > 0 || len(unsent) == 0 {
+		if isCall(batch, unsent) {
 			stamp, err = n.call(s.conn, ops, answers)
 		}
 		n.settle(s, batch, answers, err)
@@ -127,7 +135,8 @@ func (n *Node) next(s *session, batch, unsent []parcel, crowded bool) (_, _ []pa
 		if window := n.timing.window(); s.calls < window {
 			batch, unsent = n.outbox.pack(batch, unsent)
 			if len(batch)+len(unsent) > 0 || s.touch {
-				s.touch, s.used = s.touch && len(batch) == 0 && len(unsent) > 0, len(batch) > 0
+				s.touch = s.touch && !isCall(batch, unsent)
+				s.used = len(batch) > 0
 				if s.calls++; s.calls == s.senders && s.calls < window {
 					n.addSender(s)
 				} else if s.calls < window && n.outbox.len() > 0 {
@@ -139,6 +148,12 @@ func (n *Node) next(s *session, batch, unsent []parcel, crowded bool) (_, _ []pa
 		n.work.Wait()
 	}
 	return nil, nil, false
+}
+
+// isCall reports whether a turn of a sender reaches the server. One with no
+// operations at all is a touch.
+func isCall(batch, unsent []parcel) bool {
+	return len(batch) > 0 || len(unsent) == 0
 }
 
 func (n *Node) call(conn Conn, ops []*Op, answers []Answer) (Stamp, error) {
@@ -181,9 +196,10 @@ func (n *Node) settle(s *session, batch []parcel, answers []Answer, err error) {
 		n.outbox.resend(again)
 		s.failed = true
 		s.fail(err)
-	} else if err == nil {
+	} else if err == nil && s.refused {
 		n.outbox.repay()
 	}
+	s.refused = err != nil
 	s.calls--
 	n.drained.Broadcast()
 }
@@ -191,6 +207,10 @@ func (n *Node) settle(s *session, batch []parcel, answers []Answer, err error) {
 func (n *Node) note(p parcel, answer *Answer) {
 	claim := p.op.Claim
 	switch {
+	case p.op.Kind.undoes() && answer.Status == Failed:
+		if claim.held.Load()&n.bit != 0 && !Permanent(answer.Err) {
+			n.outbox.owe(p.op)
+		}
 	case p.op.Kind.undoes():
 		// Gone is news only from a node that had the lock before this release ran.
 		if answer.Status == Gone && p.resent {

@@ -14,12 +14,16 @@ const (
 	maxCalls    = 64
 	// minSamples keeps a slow first call from passing for a slow link.
 	minSamples = 4
+	// lagging is more than load explains. A link that keeps taking so long has
+	// become far, whatever it once managed.
+	lagging = 10 * time.Millisecond
 )
 
 // timing is what the calls so far say of a node's distance and clock.
 type timing struct {
 	mu      sync.Mutex
 	samples int
+	lagged  int           // calls in a row
 	fastest time.Duration // on this connection; load cannot inflate it
 
 	calls, usual, offset atomic.Int64
@@ -28,8 +32,9 @@ type timing struct {
 func (t *timing) reset() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.samples = 0
+	t.samples, t.lagged = 0, 0
 	t.calls.Store(0)
+	t.usual.Store(0)
 }
 
 func (t *timing) record(sent, clock, received time.Time) {
@@ -42,9 +47,15 @@ func (t *timing) record(sent, clock, received time.Time) {
 	}
 	t.fastest = min(t.fastest, took)
 	t.usual.Store(int64(usual + (min(took, 4*usual+time.Millisecond)-usual)/4))
-	if t.samples >= minSamples && t.fastest >= far {
+	if t.lagged++; took < lagging {
+		t.lagged = 0
+	}
+	switch {
+	case t.lagged >= minSamples:
+		t.calls.Store(maxCalls)
+	case t.samples >= minSamples && t.fastest >= far:
 		t.calls.Store(min(int64(t.fastest/callSpacing), maxCalls))
-	} else {
+	default:
 		t.calls.Store(0)
 	}
 	// The node read its clock between sent and received. The offset moves only as
@@ -58,7 +69,7 @@ func (t *timing) window() int {
 	return max(1, int(t.calls.Load()))
 }
 
-// RoundTrip is how long the node's calls have lately taken.
+// RoundTrip is how long the node's calls have lately taken, or zero if it is down.
 func (n *Node) RoundTrip() time.Duration {
 	return time.Duration(n.timing.usual.Load())
 }

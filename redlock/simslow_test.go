@@ -1,0 +1,98 @@
+package redlock
+
+import (
+	"context"
+	"runtime"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/quorumlock/quorumlock/internal/node"
+	"github.com/quorumlock/quorumlock/internal/sim"
+)
+
+// grabMany takes n locks at once.
+func (w *world) grabMany(c *simClient, n int) []*Lease {
+	leases := make([]*Lease, n)
+	var callers sync.WaitGroup
+	for i := range leases {
+		callers.Go(func() { leases[i], _ = c.Lock(w.ctx, strconv.Itoa(i)) })
+	}
+	callers.Wait()
+	w.NotContains(leases, (*Lease)(nil))
+	return leases
+}
+
+func TestLeasesSurviveALinkThatBecomesFar(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		c := w.client()
+		leases := w.grabMany(c, 5000)
+		c.route(sim.Steady(100*ms), 0) // one call at a time would renew 1,280 a second
+		w.pass(3 * simTTL)
+		for _, lease := range leases {
+			w.NoError(lease.Err())
+		}
+	})
+}
+
+func TestRenewalsDoNotPileUpForASlowNode(t *testing.T) {
+	heap := func() int {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int(stats.HeapAlloc)
+	}
+	inWorld(t, 3, func(w *world) {
+		c := w.client()
+		lease, err := c.LockAll(w.ctx, manyNames(0))
+		w.NoError(err)
+		w.nodes[2].Freeze()
+		w.NoError(lease.Verify(w.ctx)) // occupies the node's one call
+		before := heap()
+		for range 10_000 {
+			c.members.askSome(1<<2, new(lease.hold.op(node.Renew, simTTL)), new(lease.hold.op(node.Take, simTTL)))
+		}
+		w.Less(heap(), before+1<<20, "20,000 operations take more")
+		w.nodes[2].Thaw()
+		w.pass(ms)
+		w.Len(w.executed(2, node.Renew), 2, "the one under way, and one more")
+		w.pass(simTTL)
+		w.Greater(len(w.executed(2, node.Renew)), 2, "later renewals are sent again")
+	})
+}
+
+func TestASlowMinorityDoesNotSlowRetries(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		holder := w.client()
+		c := w.dial(w.nodes, func(i int) sim.Route { return []sim.Route{nearby, nearby, sim.Steady(400 * ms)}[i] })
+		w.pass(3 * time.Second)
+		for range 5 {
+			lease := w.grab(holder, "x")
+			granted := w.await(c, "x", WithSpin())
+			w.pass(200 * ms)
+			began := time.Now()
+			w.NoError(lease.Unlock(w.ctx))
+			w.NoError((<-granted).Unlock(w.ctx))
+			w.Less(time.Since(began), 2*maxPoll)
+			w.pass(2 * time.Second)
+		}
+	})
+}
+
+func TestReadersBetweenWritersAskABoundedNumberOfTimes(t *testing.T) {
+	const pairs = 200
+	inWorld(t, 1, func(w *world) {
+		first, c := w.grab(w.client(), "x"), w.client()
+		var callers sync.WaitGroup
+		for range pairs {
+			for _, opts := range [][]Option{{WithFair(), WithShared()}, {WithFair()}} {
+				callers.Go(func() { _ = c.Do(w.ctx, "x", func(context.Context, *Lease) error { return nil }, opts...) })
+				w.pass(ms)
+			}
+		}
+		w.NoError(first.Unlock(w.ctx))
+		callers.Wait()
+		w.Less(len(w.executed(0, node.Take)), 20*pairs)
+	})
+}

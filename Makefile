@@ -35,8 +35,9 @@ chaos: ## Run every chaos scenario, and write bin/chaos.html
 bench: ## Measure Quorumlock against its peers
 	cd bench && ../$(WITH_REDIS) go run .
 
-lint: ## Run go vet and golangci-lint
+lint: ## Run go vet and golangci-lint, and compile for macOS and Windows
 	for module in . bench; do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run ./...) || exit; done
+	for os in darwin windows; do GOOS=$$os go build ./redlock/... ./cmd/redlock || exit; done
 
 vuln: ## Look for known vulnerabilities
 	$(GOVULNCHECK) ./...

@@ -86,6 +86,15 @@ func TestP9ALeaseThatNoMajorityHasIsLostAtOnce(t *testing.T) {
 	})
 }
 
+func TestP9ANodeThatRefusedTheLockCannotConfirmIt(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		w.nodes[2].Plant("x", time.Hour)
+		lease := w.grab(w.client(), "x")
+		w.nodes[0].Flush()
+		w.ErrorIs(lease.Verify(w.ctx), errGone)
+	})
+}
+
 func TestP10ALongHoldOutlivesARollingRestart(t *testing.T) {
 	inWorld(t, 3, func(w *world) {
 		lease := w.grab(w.client(), "x")
@@ -241,6 +250,23 @@ func TestP14AHandoverIsOneRoundTripWithANewToken(t *testing.T) {
 		w.Equal(2*hop, time.Since(began))
 		w.Equal(began, first.Until())
 		w.Greater(second.Token(), first.Token())
+	})
+}
+
+func TestP14AHandoverWakesNobodyElse(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		c, other := w.client(), w.client()
+		lease := w.grab(other, "x")
+		first, rival, second := w.await(c, "x"), w.await(w.client(), "x"), w.await(c, "x")
+		w.NoError(lease.Unlock(w.ctx))
+		lease = <-first
+		w.pass(ms)
+		asked := len(w.executed(0, node.Take))
+		w.NoError(lease.Unlock(w.ctx))
+		w.pass(ms)
+		w.Len(second, 1)
+		w.Empty(rival)
+		w.Len(w.executed(0, node.Take), asked+1)
 	})
 }
 

@@ -151,6 +151,18 @@ func TestP5AnAttemptEndsOnceItIsCertain(t *testing.T) {
 	})
 }
 
+func TestP5ProposalsRiseEvenAtOneInstant(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		c := w.client()
+		for _, name := range []string{"a", "b"} {
+			go func() { _, _ = c.TryLock(w.ctx, name) }()
+		}
+		w.pass(ms)
+		takes := w.executed(0, node.Take)
+		w.Greater(takes[1].Token, takes[0].Token)
+	})
+}
+
 // raiseFence has nodes record token for "x", as a client with a fast clock would.
 func (w *world) raiseFence(token int64, nodes ...int) {
 	for _, i := range nodes {
@@ -198,6 +210,14 @@ func TestP6AStragglerWithAHigherFloorDoesNotSpoilRoundTwo(t *testing.T) {
 			}, i)
 		}
 		w.Equal(high+1, w.grab(c, "x").Token())
+	})
+}
+
+func TestP6TheSecondRoundIsNotCapped(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		high := time.Now().Add(simGuard).UnixMicro()
+		w.raiseFence(high, 0, 1, 2)
+		w.Equal(high+1, w.grab(w.client(), "x").Token())
 	})
 }
 

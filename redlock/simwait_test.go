@@ -139,16 +139,18 @@ func TestWithWaitGivesUpEvenAsARoundEnds(t *testing.T) {
 func TestRenewalsGoAheadOfAFloodOfTakes(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
 		c := w.client()
-		lease := w.grab(c, "x", WithTTL(300*ms))
-		c.route(sim.Steady(20*ms), 0) // the flood takes 16 calls, or twice the TTL
+		w.grab(c, "x")
+		w.nodes[0].Freeze()
+		w.await(c, "under way")
 		var flood sync.WaitGroup
 		for i := range 16 {
-			flood.Go(func() { _, _ = c.LockAll(w.ctx, manyNames(i), WithTTL(time.Hour)) })
+			flood.Go(func() { _, _ = c.LockAll(w.ctx, manyNames(i)) })
 		}
-		began := time.Now()
+		w.pass(simTTL / 3)
+		before := len(w.nodes[0].Log())
+		w.nodes[0].Thaw()
 		flood.Wait()
-		w.Greater(time.Since(began), 600*ms)
-		w.NoError(lease.Err())
+		w.Equal(node.Renew, w.nodes[0].Log()[before+1].Op.Kind, "it is next after the take that was under way")
 	})
 }
 
@@ -202,7 +204,7 @@ func TestLeadNeverRunsTwoLeaders(t *testing.T) {
 		lead := func(ctx context.Context, lease *Lease) error {
 			terms <- lease
 			<-ctx.Done()
-			return nil
+			return ctx.Err()
 		}
 		first, second := w.client(), w.client()
 		go func() { _ = first.Lead(w.ctx, "x", lead) }()

@@ -144,9 +144,9 @@ func (w *world) grab(c *simClient, name string, opts ...Option) *Lease {
 }
 
 // refused returns why c cannot have name now.
-func (w *world) refused(c *simClient, name string, opts ...Option) error {
+func (w *world) refused(c *simClient, name string) error {
 	w.t.Helper()
-	_, err := c.Lock(w.ctx, name, append(opts, WithWait(50*ms))...)
+	_, err := c.Lock(w.ctx, name, WithWait(50*ms))
 	w.Error(err)
 	return err
 }

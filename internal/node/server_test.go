@@ -59,7 +59,7 @@ func newActual(t *testing.T, process *cluster.Node) actual {
 	return a
 }
 
-func (a actual) do(command ...string) cluster.Reply { return chaostest.Do(a.t, a.process, command...) }
+func (a actual) do(command ...string) { chaostest.Do(a.t, a.process, command...) }
 
 func (a actual) transport(p node.Policy) node.Transport { return node.NewRedis(a.address, p) }
 func (a actual) flush()                                 { a.do("FLUSHALL") }

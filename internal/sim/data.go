@@ -67,6 +67,7 @@ func (d *data) clone() *data {
 }
 
 // lock returns what is at key, without the entries that have expired, or nil.
+// Redis drops those only when it meets them, so there a release may still find one.
 func (s *script) lock(key string) *lock {
 	l := s.locks[key]
 	if l == nil {

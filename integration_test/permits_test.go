@@ -98,3 +98,39 @@ func TestContendersNeverShareAPermit(t *testing.T) {
 	contest.judge()
 	b.awaitClean()
 }
+
+func TestLeftoverPermitOnAMinorityIsNoDisagreement(t *testing.T) {
+	t.Parallel()
+	b := start(t, 5)
+	old, links := b.linked()
+	lease := lock(t, old, name, redlock.WithPermits(3))
+	b.awaitCopies(name, 5)
+	links[0].Refuse()
+	unlock(t, lease)
+	b.awaitCopies(name, 1)
+	holder := lock(t, b.client(), name)
+	next := await(t, b.reaching(0, 1, 2, 3), name)
+	next.requirePending()
+	unlock(t, holder)
+	next.granted()
+}
+
+func TestCrowdAtAFullSemaphoreCostsTheNodeLittleEach(t *testing.T) {
+	t.Parallel()
+	const k = 512
+	b := start(t, 1)
+	holder, crowd := b.client(), b.client()
+	lockEach(t, holder, slices.Repeat([]string{name}, k), redlock.WithPermits(k))
+	before, trips := calls(t, b.Nodes[0], "pttl"), roundTrips(t, b.Nodes[0])
+	require.NoError(t, b.Nodes[0].Freeze()) // so that the calls share batches
+	var waits []*wait
+	for range k {
+		waits = append(waits, await(t, crowd, name, redlock.WithPermits(k), redlock.WithWait(0)))
+	}
+	waits[0].requirePending()
+	require.NoError(t, b.Nodes[0].Thaw())
+	for _, w := range waits {
+		require.ErrorIs(t, w.result(), redlock.ErrLocked)
+	}
+	require.Less(t, calls(t, b.Nodes[0], "pttl")-before, (roundTrips(t, b.Nodes[0])-trips+4)*k)
+}

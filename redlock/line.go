@@ -197,7 +197,7 @@ func (l *line) begin(w *waiter, release *node.Op) {
 			l.run = nil
 		}
 		// TryLock takes a free lock whoever waits, unless that would starve writers.
-		take.Yields = !r.once() || r.fair || r.shared
+		take.Yields, take.Fair = !r.once() || r.fair || r.shared, r.fair
 		w.placed = l.wantsPlace(w, release != nil)
 		// A newcomer needs no ticket to be last, which keeps its terms the common ones.
 		if w.placed || w.waited {

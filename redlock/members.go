@@ -141,7 +141,7 @@ func trouble(a node.Answer) error {
 }
 
 func youth(votesIn time.Duration) error {
-	return fmt.Errorf("new, restarted or flushed, so the restart guard keeps it from voting for %v more",
+	return fmt.Errorf("new, restarted, flushed or newly replicated, so the restart guard keeps it from voting for %v more",
 		votesIn.Round(time.Millisecond))
 }
 

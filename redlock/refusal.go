@@ -74,13 +74,16 @@ func (m *members) soleBlocker(c count) *node.Answer {
 
 // explain diagnoses a round that was not won.
 func (m *members) explain(c count) *refusal {
-	var failed, permanent, overloaded, young int
+	var failed, permanent, overloaded, mismatched, young int
 	for _, a := range c.Dissent {
 		cause := trouble(a)
 		switch {
 		case a.Status == node.Mismatch && a.VotesIn == 0:
-			return &refusal{reason: incurable, err: invalid("permits",
-				fmt.Sprintf("the lock's holders count %d; all users of a name must agree", a.Permits))}
+			// On a minority it may be a leftover, and is just one more node that is taken.
+			if mismatched++; mismatched > m.spare() {
+				return &refusal{reason: incurable, err: invalid("permits",
+					fmt.Sprintf("the lock's holders count %d; all users of a name must agree", a.Permits))}
+			}
 		case a.Status == node.Data || node.Permanent(cause):
 			failed, permanent = failed+1, permanent+1
 		case errors.Is(cause, ErrOverloaded):
@@ -144,6 +147,8 @@ func (m *members) contention(c count) *refusal {
 	switch r.silent = blocker.Status == node.Foreign; {
 	case r.silent:
 		r.err = fmt.Errorf("%w by another library", ErrLocked)
+	case blocker.Status == node.Mismatch:
+		r.err = fmt.Errorf("%w, on some nodes with another number of permits", ErrLocked)
 	case blocker.Status == node.Queued:
 		r.err = fmt.Errorf("%w: %q is ahead in the queue", ErrLocked, blocker.Blocker)
 	default:
@@ -157,7 +162,10 @@ func (m *members) contention(c count) *refusal {
 func (m *members) soonest(c count) time.Duration {
 	var waits []time.Duration
 	for _, a := range c.Dissent {
-		if a.VotesIn > 0 || (a.Refused() && a.Status != node.Data) {
+		if a.Status == node.Mismatch {
+			a.Left = placeRefresh // the node does not say
+		}
+		if a.VotesIn > 0 || contends(a) {
 			waits = append(waits, max(a.Left, a.VotesIn))
 		}
 	}

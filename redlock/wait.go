@@ -12,7 +12,7 @@ import (
 
 const (
 	// placeLease is how long a dead waiter's place lasts, and placeRefresh is the
-	// slow timer behind wake-ups, which also keeps the place alive.
+	// slow timer behind wake-ups, which also keeps the place alive. queue.lua knows it too.
 	placeLease   = 4500 * time.Millisecond
 	placeRefresh = placeLease / 3
 	// maxPoll is the longest pause, before jitter, where no wake-up can be expected.

@@ -111,6 +111,9 @@ func checkURL(u *url.URL) error {
 	if u.Scheme == "unix" && (u.Host != "" || strings.TrimSpace(u.Path) == "") {
 		return errors.New("a socket needs an absolute path, as in unix:///run/redis.sock")
 	}
+	if u.Scheme == "unix" && u.User != nil && strings.Contains(u.Path, "@/") {
+		return errors.New("its password seems to run into the path; percent-encode special characters in it")
+	}
 	if _, hasPassword := u.User.Password(); u.User != nil && !hasPassword {
 		return errors.New("the text before @ could be a user or a password; write :password@, user:password@ or user:@")
 	}

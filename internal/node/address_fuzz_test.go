@@ -74,8 +74,8 @@ func FuzzPasswordsStaySecret(f *testing.F) {
 			"redis://:*@host", "rediss://user:*@host:1/2", "redis://*@host", "user:*@host", "http://:*@host",
 			"redis://:*@host,redis://:*@host", "redis://:*@host:port", "unix://:*@/redis.sock",
 		} {
-			// Unencoded, these can make a correct list that means something else.
-			if strings.Contains(":"+password, "://") || (strings.HasPrefix(form, "unix") && strings.Contains(password, "@/")) {
+			// Unencoded, this can make a correct list that means something else.
+			if strings.Contains(":"+password, "://") {
 				continue
 			}
 			addresses, err := ParseAddresses([]string{strings.ReplaceAll(form, "*", password)})

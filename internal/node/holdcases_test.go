@@ -80,6 +80,8 @@ var holdCases = cases{
 		revoked := busy("revoked", guard+hour)
 		s.run(renew("a", "x").permit(0, 3).gets(gone), take("c", "x").permit(2, 3).gets(revoked), take("c", "x").shared().gets(revoked))
 		s.holds("x", guard+hour, "revoked")
+		s.free("__redlock__:permit:0:x")
+		s.free("__redlock__:permit:1:x")
 	},
 	"a node that lacks the lock gets a tombstone too": func(s *subject) {
 		s.NoError(s.revoke("x"))

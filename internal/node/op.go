@@ -96,7 +96,8 @@ type Terms struct {
 	// Turn is how long a free lock is kept for a place that is not Fair.
 	Turn    int64 `json:"turn,omitzero"`
 	Listens bool  `json:"listens,omitzero"`
-	Fair    bool  `json:"fair,omitzero"`
+	// Fair also makes a shared Take look for a writer behind any number of readers.
+	Fair bool `json:"fair,omitzero"`
 }
 
 // An Op is one operation, for any number of nodes. It does not change once submitted.

@@ -1,5 +1,10 @@
 package node_test
 
+import (
+	"strconv"
+	"time"
+)
+
 // Wake-ups are sent at the end of a call, so these cases use batch where that matters.
 var queueCases = cases{
 	"a release wakes the earliest ticket only": func(s *subject) {
@@ -9,6 +14,22 @@ var queueCases = cases{
 		s.woke()
 		s.run(release("a", "x").gets(done))
 		s.woke("c:2")
+	},
+	"only a fair reader looks for a writer behind a crowd of readers": func(s *subject) {
+		s.run(queue("c:writer", 100, "x").gets(done))
+		for i := range int64(16) {
+			s.run(queue("c:"+strconv.FormatInt(i, 10), 1+i, "x").shared().gets(done))
+		}
+		reader := take("a", "x").shared().yields(0)
+		s.run(reader.gets(queued("c:writer", hour)), queue("c:last", 50, "x").shared().gets(done))
+		s.run(reader.fair().gets(queued("c:writer", hour)), reader.gets(granted(fresh)))
+	},
+	"a writer is told when the reader that stays is about to expire": func(s *subject) {
+		s.run(take("a", "x").shared().gets(granted(fresh)), take("b", "x").shared().gets(granted(soon)), queue("c:1", 10, "x").gets(done))
+		s.run(release("b", "x").shared().gets(done))
+		s.woke()
+		s.batch(take("d", "x").shared().ttl(time.Second).gets(granted(soon)), release("a", "x").shared().gets(done))
+		s.woke("c:1")
 	},
 	"tickets of full length are told apart": func(s *subject) {
 		const ticket = 1798918552206826

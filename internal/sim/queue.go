@@ -23,6 +23,21 @@ const (
 	drop
 )
 
+const (
+	readersPassed = 16
+	refresh       = 1500 // milliseconds
+)
+
+// A readerCount limits how many other readers one looks past.
+type readerCount int
+
+func (n *readerCount) pass(unlimited bool) step {
+	if *n++; unlimited || *n <= readersPassed {
+		return next
+	}
+	return stop
+}
+
 func clientOf(place string) string {
 	return place[:strings.LastIndexByte(place, ':')]
 }
@@ -55,12 +70,17 @@ func (s *script) walk(key string, visit func(*place) step) {
 	}
 }
 
-// summon wakes p's waiter, and reports whether the lock is kept for it.
-func (s *script) summon(p *place) bool {
-	heard := p.listens && slices.ContainsFunc(s.listeners, func(l *listener) bool { return l.client == clientOf(p.owner) })
+func (s *script) notify(p *place) (heard bool) {
+	heard = p.listens && slices.ContainsFunc(s.listeners, func(l *listener) bool { return l.client == clientOf(p.owner) })
 	if heard {
 		s.woken = append(s.woken, p.owner)
 	}
+	return heard
+}
+
+// summon wakes p's waiter, and reports whether the lock is kept for it.
+func (s *script) summon(p *place) bool {
+	heard := s.notify(p)
 	if p.fair {
 		return true
 	}
@@ -73,12 +93,13 @@ func (s *script) ahead(key string, op *node.Op) (first *place) {
 	if !op.Yields {
 		return nil
 	}
+	var readers readerCount
 	s.walk(key, func(p *place) step {
 		switch {
 		case p.owner == op.Place || (op.Ticket != 0 && p.ticket > op.Ticket):
 			return stop
 		case op.Mode == node.Shared && p.mode == node.Shared:
-			return next
+			return readers.pass(op.Fair)
 		case admits(s.lock(key), p.mode) && !s.summon(p):
 			return drop
 		}
@@ -90,15 +111,18 @@ func (s *script) ahead(key string, op *node.Op) (first *place) {
 
 // wake summons the first waiter that can have the key, or the first run of readers.
 func (s *script) wake(v vacancy) {
-	wokeReaders := false
+	wokeReaders, readers := false, readerCount(0)
 	s.walk(v.key, func(p *place) step {
 		reader := p.mode == node.Shared
 		switch {
 		case p.owner == v.by.Place || (wokeReaders && !reader):
 			return stop
 		case reader && v.by.Mode == node.Shared:
-			return next
+			return readers.pass(false)
 		case v.by.TTL == 0 && !admits(s.lock(v.key), p.mode): // after a minimum hold, it is told when to come
+			if l := s.lock(v.key); v.by.Kind == node.Release && admits(l, node.Shared) && l.entries[0].expires < s.now+refresh {
+				s.notify(p)
+			}
 			return stop
 		case !s.summon(p):
 			return drop

@@ -227,6 +227,13 @@ func (s *script) revoke(key string) error {
 	if l := s.lock(key); l != nil && l.foreign {
 		return errors.New("the key was not written by this library, and is left alone")
 	}
+	if l := s.lock(key); l != nil {
+		for _, e := range l.entries {
+			for permit := range e.permits {
+				s.remove(permitKey(key, permit), e.owner)
+			}
+		}
+	}
 	delete(s.locks, key)
 	s.put(key, entry{owner: tombstone, mode: node.Exclusive}, (outlast(s.policy.Guard) + time.Millisecond - 1).Milliseconds())
 	return nil

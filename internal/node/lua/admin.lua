@@ -41,6 +41,10 @@ function commands.revoke(key, guard, votingAge, ttl)
   store(key, REVOKED, 'holds=0 h0=0 at=' .. digits(nowMs), ttl, true)
   for _, owner in ipairs(call('HKEYS', key)) do
     if owner ~= REVOKED then
+      local entry = parse(call('HGET', key, owner))
+      if entry and entry.permit then
+        call('HDEL', permitKey(key, entry.permit), owner)
+      end
       call('HDEL', key, owner)
     end
   end

@@ -47,32 +47,34 @@ local function held()
     --include held
     loaded = {
       renew = renew, queue = queue, leave = leave, examine = examine, prolong = prolong,
-      keep = keep, permitKey = permitKey, vacate = vacate, wakeAll = wakeAll,
+      keep = keep, takePermit = takePermit, dropPermit = dropPermit, vacate = vacate, wakeAll = wakeAll,
     }
   end
   return loaded
 end
 
+local NONE = {}
+
 -- take answers h0, negated if the token was capped, or why it is refused.
 local function take(terms, owner, first, last, tokenText)
-  local contested, own, holders = anyWaiters or not allFree or terms.permits, nil, nil
+  local contested = anyWaiters or not allFree or terms.permits
   for i = first + takeKeys, last + takeKeys do
     contested = contested or fenceOf[ARGV[i]]
   end
-  local tail = terms.tail
+  local own, holders, tail = NONE, NONE, terms.tail
   if contested then
     local refusal
     refusal, own, holders = held().examine(terms, owner, first, last)
     if refusal then
       return refusal
     elseif terms.permits then
-      store(loaded.permitKey(ARGV[first], terms.permit), owner, '', terms.ttl)
+      held().takePermit(ARGV[first], owner, terms)
       tail = terms.times .. ' permit=' .. terms.permit .. '/' .. terms.permits .. terms.text
     end
   end
   local h0Text, h0 = floorText, floor
   for i = first, last do
-    local seen = contested and (own[i] and own[i].h0 or fenceOf[ARGV[i + takeKeys]]) or fences[i - HEADER]
+    local seen = own[i] and own[i].h0 or fenceOf[ARGV[i + takeKeys]] or fences[i - HEADER]
     local number = seen and tonumber(seen)
     if number and number > h0 then
       h0Text, h0 = seen, number
@@ -81,13 +83,13 @@ local function take(terms, owner, first, last, tokenText)
   local token, value = tonumber(tokenText), terms.head .. h0Text .. tail
   local capped = token > ceiling and terms.proposed
   for i = first, last do
-    local bucket, again = ARGV[i + takeKeys], contested and own[i]
+    local bucket, again = ARGV[i + takeKeys], own[i]
     local fence = fenceOf[bucket] or fences[i - HEADER] or '0'
     fenceOf[bucket] = fence
     if again then
-      loaded.prolong(ARGV[i], owner, again, terms)
+      held().prolong(ARGV[i], owner, again, terms)
     else
-      store(ARGV[i], owner, value, terms.ttl, not (contested and holders[i]))
+      store(ARGV[i], owner, value, terms.ttl, not holders[i])
     end
     if not capped and ((token > h0 and not again) or token > tonumber(fence)) then
       fenceOf[bucket], fenceWrites[writes + 1], fenceWrites[writes + 2] = tokenText, bucket, tokenText
@@ -106,7 +108,7 @@ local function release(terms, owner, first, last)
     else
       found = onHash('HDEL', key, owner) == 1
       if terms.permits then
-        call('HDEL', held().permitKey(key, terms.permit), owner)
+        held().dropPermit(key, owner, terms)
       end
     end
     if not found then

@@ -7,16 +7,22 @@
 local REVOKED = 'revoked'
 local QUEUE, PLACES = '__redlock__:queue:', '__redlock__:places:'
 
+local function permitKey(key, permit)
+  return '__redlock__:permit:' .. permit .. ':' .. key
+end
+
 local function parse(value)
   local h0, rest = match(value, '^holds=%d+ h0=(%d+) at=%d+(.*)')
   if not h0 then
     return nil
   end
-  local expires, permits = match(rest, '^ until=(%d+)'), match(rest, '^ until=%d+ permit=%d+/(%d+)')
+  local expires = match(rest, '^ until=(%d+)')
+  local permit, permits = match(rest, '^ until=%d+ permit=(%d+)/(%d+)')
   return {
     value = value,
     h0 = h0,
     expires = expires and tonumber(expires),
+    permit = permit,
     permits = permits and tonumber(permits),
     mode = permits and 'permit' or expires and 'shared' or 'exclusive',
   }

@@ -1,9 +1,16 @@
 -- What a batch does with keys that somebody holds or waits for.
 
-local PERMIT = '__redlock__:permit:'
+-- permitMaps has the answers of permitsTaken by key, until a permit changes hands.
+local permitMaps = {}
 
-local function permitKey(key, permit)
-  return PERMIT .. permit .. ':' .. key
+local function takePermit(key, owner, terms)
+  permitMaps[key] = nil
+  store(permitKey(key, terms.permit), owner, '', terms.ttl)
+end
+
+local function dropPermit(key, owner, terms)
+  permitMaps[key] = nil
+  call('HDEL', permitKey(key, terms.permit), owner)
 end
 
 -- permitsTaken answers with a map of the permits, '1' for each that is free.
@@ -34,7 +41,8 @@ local function obstacle(key, owner, terms)
   if terms.permits then
     local permit = permitKey(key, terms.permit)
     if call('EXISTS', permit) == 1 and not call('HGET', permit, owner) then
-      return permitsTaken(key, terms)
+      permitMaps[key] = permitMaps[key] or permitsTaken(key, terms)
+      return permitMaps[key]
     end
   end
   return nil, holder

@@ -3,6 +3,11 @@
 
 local WAKE = '__redlock__:wake:'
 local STOP, NEXT, DROP = 1, 2, 3
+-- A reader looks past only so many others for a writer, or a crowd of them would
+-- cost the square of its size. They are all about to be let in anyway.
+local READERS_PASSED = 16
+-- REFRESH is how soon, in ms, a waiter looks again by itself.
+local REFRESH = 1500
 
 local function dropPlace(key, id)
   call('ZREM', QUEUE .. key, id)
@@ -19,7 +24,7 @@ local function walk(key, visit)
     end
     local record = call('HGET', PLACES .. key, id)
     local place = record and cjson.decode(record)
-    local step = place and place.expires > nowMs and visit(id, place) or DROP
+    local step = place and place.expires > nowMs and visit(id, place, rank) or DROP
     if step == STOP then
       return
     elseif step == NEXT then
@@ -30,10 +35,14 @@ local function walk(key, visit)
   end
 end
 
+local function notify(id, place)
+  return place.listens and try('PUBLISH', WAKE .. match(id, '^(.*):'), id)
+end
+
 -- summon tells a waiter that its turn has come, and reports whether to keep the
 -- lock for it. Unless it asked for fairness, it has only `turn` ms to come.
 local function summon(key, id, place)
-  local heard = place.listens and try('PUBLISH', WAKE .. match(id, '^(.*):'), id)
+  local heard = notify(id, place)
   if place.fair then
     return true
   elseif not place.turn or (place.listens and (type(heard) ~= 'number' or heard == 0)) then
@@ -53,11 +62,11 @@ end
 -- ahead returns the earlier place that a take must leave the lock to, if any.
 local function ahead(key, terms, holder)
   local ticket, firstID, first = terms.ticket and tonumber(terms.ticket), nil, nil
-  walk(key, function(id, place)
+  walk(key, function(id, place, rank)
     if id == terms.place or (ticket and tonumber(place.ticket) > ticket) then
       return STOP
     elseif terms.mode == 'shared' and place.mode == 'shared' then
-      return NEXT
+      return (terms.fair or rank < READERS_PASSED) and NEXT or STOP
     elseif admits(holder, place.mode) and not summon(key, id, place) then
       return DROP
     end
@@ -73,17 +82,21 @@ end
 -- readers for a reader.
 local function wake(key, terms)
   local holder, looked, wokeReaders = nil, terms.ttl, false
-  walk(key, function(id, place)
+  walk(key, function(id, place, rank)
     local reader = place.mode == 'shared'
     if id == terms.place or (wokeReaders and not reader) then
       return STOP
     elseif reader and terms.mode == 'shared' then
-      return NEXT
+      return rank < READERS_PASSED and NEXT or STOP
     end
     if not looked then
       holder, looked = occupant(key), true
     end
     if not admits(holder, place.mode) then
+      -- The waiter may be timing a reader that has left, and the one that stays be dead.
+      if terms.op == 'release' and holder.mode == 'shared' and holder.left < REFRESH then
+        notify(id, place)
+      end
       return STOP
     elseif not summon(key, id, place) then
       return DROP

@@ -1,7 +1,6 @@
 package redlock
 
 import (
-	"container/heap"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -70,31 +69,6 @@ func (l *line) hasRoom() bool {
 	return l.contender == nil && l.holders+l.active < l.capacity() && (l.wave == 0 || l.active < l.wave)
 }
 
-func (l *line) park(w *waiter) {
-	w.waited = true
-	heap.Push(&l.queue, w)
-}
-
-func (l *line) unpark(w *waiter) {
-	heap.Remove(&l.queue, w.index)
-}
-
-// activate counts w as asking the nodes. Once they have refused, only the
-// contender does.
-func (l *line) activate(w *waiter) {
-	l.active++
-	if l.refusal != nil && l.contender == nil && !w.request.once() && !w.final {
-		l.contender = w
-	}
-}
-
-func (l *line) deactivate(w *waiter) {
-	l.active--
-	if l.contender == w {
-		l.contender = nil
-	}
-}
-
 // next activates the first parked waiter, if there is one and room for it.
 func (l *line) next() *waiter {
 	if len(l.queue) == 0 || !l.hasRoom() || l.lines.closed {
@@ -129,13 +103,13 @@ func (l *line) handOver(release *node.Op) bool {
 	switch {
 	case w == nil:
 		w = l.next()
-	case w.busy && l.id.permits > 0 && len(l.queue) > 0 && l.inRun(l.queue[0], drift.Now()):
+	case w.posture == asking && l.id.permits > 0 && len(l.queue) > 0 && l.inRun(l.queue[0], drift.Now()):
 		// The contender is after another permit, and alone could get one a round trip.
 		w = l.queue[0]
 		l.unpark(w)
 		l.activate(w)
 	}
-	if w == nil || w.busy {
+	if w == nil || w.posture == asking {
 		l.nudge()
 		return false
 	}
@@ -176,19 +150,12 @@ func (l *line) unseatHolder(h *hold) {
 func (l *line) begin(w *waiter, release *node.Op) {
 	c, r := l.lines.client, w.request
 	ops := make([]*node.Op, 0, 4)
+	var a *attempt
 	if release != nil {
-		ops, w.permit = append(ops, release), release.Claim.Permit
+		ops, a = append(ops, release), l.ask(w, release.Claim.Permit)
 	} else {
-		w.permit = l.choosePermit(w)
+		a = l.ask(w, l.choosePermit(w))
 	}
-	l.usePermit(w.permit, +1)
-	select {
-	case <-w.wake: // this attempt is the answer to any earlier wake-up
-	default:
-	}
-	a := c.newAttempt(w)
-	w.attempt, w.busy, w.placed = a, true, false
-
 	take := &a.poll.op
 	if w.inRun = release != nil && l.inRun(w, a.start); w.inRun {
 		l.run.handovers++
@@ -212,14 +179,6 @@ func (l *line) begin(w *waiter, release *node.Op) {
 		a.place, take.Place = l.place.claim.Owner, l.place.claim.Owner
 	}
 	c.members.ask(append(ops, take)...)
-}
-
-// rest records that w's attempt, if it has one, is over.
-func (l *line) rest(w *waiter) {
-	if w.busy {
-		w.busy = false
-		l.usePermit(w.permit, -1)
-	}
 }
 
 // inRun reports whether w may have the lock ahead of other processes.

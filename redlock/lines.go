@@ -45,26 +45,6 @@ func idOf(r *request) lockID {
 	return id
 }
 
-// A seat is a waiter's standing in its line. A waiter is parked in the queue, or
-// active: it has an attempt under way, or sleeps between attempts.
-type seat struct {
-	line   *line
-	parked bool
-	index  int    // in the queue, while parked
-	order  uint64 // of arrival
-	waited bool   // it has been parked
-	// attempt was started for the waiter, which has yet to collect it.
-	attempt *attempt
-	busy    bool // from the start of an attempt to its end
-	permit  int  // while busy
-	inRun   bool // the last attempt skipped the nodes' queue
-	// final means that the waiter is out of time, and asks only for a reason to give.
-	final bool
-	// placed and listened say whether the last attempt took a place, and a wake-up
-	// can be expected for it.
-	placed, listened bool
-}
-
 func (ls *lines) open(c *Client) {
 	ls.client, ls.wanted = c, make(chan struct{})
 	ls.byLock, ls.byPlace = map[lockID]*line{}, map[string]*line{}
@@ -138,10 +118,10 @@ func (ls *lines) join(w *waiter) bool {
 func (ls *lines) collect(w *waiter) *attempt {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if w.parked {
+	if w.posture == parked {
 		return nil
 	}
-	if !w.busy {
+	if w.posture != asking {
 		w.line.begin(w, nil)
 	}
 	a := w.attempt
@@ -174,7 +154,7 @@ func (ls *lines) refused(w *waiter, r *refusal) bool {
 		return false
 	default:
 		l.contender = w
-		if !other.busy && !other.final {
+		if other.posture != asking && !other.final {
 			l.deactivate(other)
 			l.park(other)
 		}
@@ -187,9 +167,9 @@ func (ls *lines) reason(w *waiter) error {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	switch l := w.line; {
-	case w.parked && l.holders >= l.capacity():
+	case w.posture == parked && l.holders >= l.capacity():
 		return errQueuedHere
-	case w.parked && l.refusal != nil:
+	case w.posture == parked && l.refusal != nil:
 		return l.refusal.err
 	case w.last != nil:
 		return w.last.err
@@ -204,7 +184,7 @@ func (ls *lines) reason(w *waiter) error {
 func (ls *lines) lastChance(w *waiter) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if w.final = true; w.parked {
+	if w.final = true; w.posture == parked {
 		w.line.unpark(w)
 		w.line.activate(w)
 	}
@@ -217,7 +197,7 @@ func (ls *lines) leave(w *waiter, h *hold) {
 	if w.attempt != nil {
 		w.attempt.withdraw()
 	}
-	if w.parked {
+	if w.posture == parked {
 		l.unpark(w)
 	} else {
 		l.rest(w)

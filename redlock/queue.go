@@ -14,7 +14,7 @@ func (q queue) Swap(i, j int) {
 
 func (q *queue) Push(x any) {
 	w := x.(*waiter)
-	w.parked, w.index = true, len(*q)
+	w.index = len(*q)
 	*q = append(*q, w)
 }
 
@@ -22,6 +22,5 @@ func (q *queue) Pop() any {
 	last := len(*q) - 1
 	w := (*q)[last]
 	(*q)[last], *q = nil, (*q)[:last]
-	w.parked = false
 	return w
 }

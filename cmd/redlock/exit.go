@@ -37,8 +37,8 @@ func (e *exitError) Error() string {
 }
 
 func exitCode(err error) int {
-	if exit, ok := errors.AsType[*exitError](err); ok {
-		return exit.code
+	if chosen, ok := errors.AsType[*exitError](err); ok {
+		return chosen.code
 	}
 	switch {
 	case err == nil:

@@ -39,12 +39,12 @@ func startJob(cmd *exec.Cmd, deadline time.Time) (*job, error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	j.terminal.lendAtStart(cmd.SysProcAttr)
 	bindToParent(cmd.SysProcAttr)
-	if err := cmd.Start(); err != nil {
+	j.killBy(deadline)
+	if err := w.launch(cmd); err != nil {
 		j.close()
 		return nil, err
 	}
 	j.group = cmd.Process.Pid
-	j.killBy(deadline)
 	return j, nil
 }
 

@@ -60,9 +60,9 @@ func (j *job) start(cmd *exec.Cmd) error {
 	return err
 }
 
-// killBy and serveWarden have nothing to do: the job object is the warden.
+// killBy and serveHelper have nothing to do: the job object is the warden.
 func (*job) killBy(time.Time) {}
-func serveWarden()            {}
+func serveHelper()            {}
 
 // signal can only kill. The console gives Ctrl-C to the command by itself.
 func (j *job) signal(s os.Signal) {

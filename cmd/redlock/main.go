@@ -17,8 +17,11 @@ import (
 var version string
 
 func main() {
-	serveWarden()
-	err := rootCommand().Execute()
+	serveHelper()
+	exit(rootCommand().Execute())
+}
+
+func exit(err error) {
 	if err != nil && err.Error() != "" {
 		say(err.Error())
 	}

@@ -23,6 +23,16 @@ func TestRunPassesEverythingThrough(t *testing.T) {
 	require.Equal(t, "-x\n", s.ok("run", "--", "-x", "--", "printenv", "REDLOCK_NAME"))
 }
 
+func TestRunPassesOpenFilesThroughAndAddsNone(t *testing.T) {
+	s := newSite(t)
+	listing := func(wrapper string) string {
+		output, err := s.command("sh", "-c", wrapper+` sh -c 'echo three >&3; ls /dev/fd' 3>&1`, program).Output()
+		require.NoError(t, err)
+		return string(output)
+	}
+	require.Equal(t, listing(""), listing(`"$0" run a --`))
+}
+
 func TestRunsExcludeEachOtherWithRisingTokens(t *testing.T) {
 	s := newSite(t)
 	var all []*process

@@ -152,6 +152,14 @@ func TestTheGroupDiesWithTheWrapper(t *testing.T) {
 	require.EventuallyWithT(t, func(c *assert.CollectT) { require.Empty(c, p.running()) }, patience, maxNap/10)
 }
 
+func TestTheWardenKnowsTheGroupBeforeTheCommandStarts(t *testing.T) {
+	s := newSite(t)
+	p := s.script("kill -STOP $PPID; "+stubborn, "--ttl", "3", "a")
+	s.requireDeadAtNextGrant(p)
+	p.signal(syscall.SIGCONT)
+	require.Equal(t, 75, p.wait().code)
+}
+
 func TestTheGroupDiesInTimeWhenTheWrapperIsStopped(t *testing.T) {
 	s := newSite(t)
 	p := s.startStubborn("--ttl", "3", "a")

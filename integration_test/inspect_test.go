@@ -156,3 +156,15 @@ func TestListScansThousandsOfLocksInFewRoundTrips(t *testing.T) {
 	require.Less(t, trips, 30)
 	require.Zero(t, calls(t, b.Nodes[0], "keys"))
 }
+
+func TestListWaitsForASlowNode(t *testing.T) {
+	t.Parallel()
+	b := start(t, 3)
+	lock(t, b.client(), name)
+	b.awaitCopies(name, 3)
+	operator, links := b.linked()
+	links[2].Delay(moment, 0)
+	locks, err := operator.List(bounded(t), "")
+	require.NoError(t, err)
+	require.Len(t, locks[0].Holders[0].Nodes, 3)
+}

@@ -80,7 +80,7 @@ func TestClientsThatDisagreeOnPermitsGetAnError(t *testing.T) {
 		for _, opt := range []redlock.Option{redlock.WithPermits(2), redlock.WithPermits(4), redlock.WithPermits(1), redlock.WithShared()} {
 			err := incurable(t, other, name, opt)
 			require.ErrorIs(t, err, redlock.ErrInvalid)
-			require.ErrorContains(t, err, "count 3")
+			require.ErrorContains(t, err, "3 permits")
 		}
 	}
 	unlock(t, lease)

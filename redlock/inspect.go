@@ -72,7 +72,7 @@ func (c *Client) Inspect(ctx context.Context, name string) (Inspection, error) {
 	if err != nil {
 		return Inspection{}, fmt.Errorf("redlock: %w", err)
 	}
-	views, causes, err := c.read(ctx, func(ctx context.Context, server *node.Redis) (node.View, error) {
+	views, causes, err := c.read(ctx, false, func(ctx context.Context, server *node.Redis) (node.View, error) {
 		return server.Inspect(ctx, key)
 	})
 	found := Inspection{LockInfo: LockInfo{Name: name}}
@@ -96,18 +96,19 @@ func (c *Client) Inspect(ctx context.Context, name string) (Inspection, error) {
 }
 
 // List returns the locks whose names start with prefix and that any node has, by
-// name. It scans the nodes' keys. With [ErrNoQuorum] it still returns what it saw.
+// name. It scans the keys of every node that answers, however long that takes. With
+// [ErrNoQuorum] it still returns what it saw.
 func (c *Client) List(ctx context.Context, prefix string) ([]LockInfo, error) {
-	views, _, err := c.read(ctx, func(ctx context.Context, server *node.Redis) (node.View, error) {
+	views, _, err := c.read(ctx, true, func(ctx context.Context, server *node.Redis) (node.View, error) {
 		return server.Scan(ctx, c.config.Prefix+prefix)
 	})
 	return c.merge(views), err
 }
 
 // read returns a view from each node, which is empty for those that failed.
-func (c *Client) read(ctx context.Context, view func(context.Context, *node.Redis) (node.View, error)) ([]node.View, []error, error) {
+func (c *Client) read(ctx context.Context, thorough bool, view func(context.Context, *node.Redis) (node.View, error)) ([]node.View, []error, error) {
 	views := make([]node.View, len(c.servers))
-	causes, err := c.survey(ctx, false, func(ctx context.Context, i int, server *node.Redis) (_ uint64, err error) {
+	causes, err := c.survey(ctx, thorough, func(ctx context.Context, i int, server *node.Redis) (_ uint64, err error) {
 		views[i], err = view(ctx, server)
 		return views[i].Server, err
 	})

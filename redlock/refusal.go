@@ -82,7 +82,7 @@ func (m *members) explain(c count) *refusal {
 			// On a minority it may be a leftover, and is just one more node that is taken.
 			if mismatched++; mismatched > m.spare() {
 				return &refusal{reason: incurable, err: invalid("permits",
-					fmt.Sprintf("the lock's holders count %d; all users of a name must agree", a.Permits))}
+					fmt.Sprintf("the name is held as %s; all its users must agree", kindOfLock(a.Permits)))}
 			}
 		case a.Status == node.Data || node.Permanent(cause):
 			failed, permanent = failed+1, permanent+1
@@ -111,6 +111,13 @@ func (m *members) explain(c count) *refusal {
 	default:
 		return &refusal{reason: unreachable, err: m.outage(c)}
 	}
+}
+
+func kindOfLock(permits int) string {
+	if permits == 1 {
+		return "a lock without permits"
+	}
+	return fmt.Sprintf("a semaphore of %d permits", permits)
 }
 
 func (m *members) unfit(c count) error {
@@ -151,6 +158,8 @@ func (m *members) contention(c count) *refusal {
 		r.err = fmt.Errorf("%w, on some nodes with another number of permits", ErrLocked)
 	case blocker.Status == node.Queued:
 		r.err = fmt.Errorf("%w: %q is ahead in the queue", ErrLocked, blocker.Blocker)
+	case blocker.Blocker == node.Readers || blocker.Blocker == node.PermitHolders:
+		r.err = fmt.Errorf("%w by %s", ErrLocked, blocker.Blocker)
 	default:
 		r.err = fmt.Errorf("%w by %q", ErrLocked, blocker.Blocker)
 	}

@@ -1,6 +1,7 @@
 package chaostest
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -18,7 +19,7 @@ type Tool string
 const (
 	Redis      Tool = "redis"      // redis-server, valkey-server or REDIS_SERVER
 	Docker     Tool = "docker"     // the docker command, if its daemon has cluster.Image
-	Faketime   Tool = "faketime"   // libfaketime.so.1
+	Faketime   Tool = "faketime"   // libfaketime.so.1, if the server runs under it
 	Chromium   Tool = "chromium"   // the browser
 	Postgres   Tool = "postgres"   // the server; initdb is in the same folder
 	Prometheus Tool = "prometheus" // the server
@@ -29,7 +30,7 @@ const (
 // QUORUMLOCK_REQUIRE=redis,docker.
 func Need(tb testing.TB, tool Tool) string {
 	tb.Helper()
-	path, err := find(tool)
+	path, err := find(tb.Context(), tool)
 	if err != nil {
 		if strings.Contains(strings.ToLower(os.Getenv("QUORUMLOCK_REQUIRE")), string(tool)) {
 			tb.Fatalf("QUORUMLOCK_REQUIRE demands %s: %v", tool, err)
@@ -39,12 +40,12 @@ func Need(tb testing.TB, tool Tool) string {
 	return path
 }
 
-func find(tool Tool) (string, error) {
+func find(ctx context.Context, tool Tool) (string, error) {
 	switch tool {
 	case Redis:
 		return cluster.FindServer()
 	case Faketime:
-		return cluster.FindFaketime()
+		return cluster.FindFaketime(ctx)
 	case Docker:
 		// A test never downloads anything, so the image must be there already.
 		if output, err := exec.Command("docker", "image", "inspect", "--format", "{{.Id}}", cluster.Image()).CombinedOutput(); err != nil {

@@ -2,14 +2,31 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"time"
 )
 
-// FindFaketime returns the path of libfaketime, which [Config.FakeClock] needs.
-func FindFaketime() (string, error) {
+// FindFaketime returns the path of libfaketime, which [Config.FakeClock] needs, once
+// it has seen the local server run under it.
+func FindFaketime(ctx context.Context) (string, error) {
+	trial, err := Start(ctx, 1, Config{FakeClock: true})
+	if err != nil {
+		return "", err
+	}
+	if err := errors.Join(trial.Nodes[0].StepClock(ctx, time.Minute), trial.Close()); err != nil {
+		return "", err
+	}
+	return faketimeLibrary()
+}
+
+// errFaketimeCrash explains Redis 8 and Valkey 8, which mix calls to jemalloc with
+// the malloc that newFakeClock has to bind to libc.
+var errFaketimeCrash = fmt.Errorf("stepping a clock is %w: this server does not start under libfaketime; name a Redis 7.0 in REDIS_SERVER", ErrUnavailable)
+
+func faketimeLibrary() (string, error) {
 	for _, dir := range []string{"/usr/lib/*", "/usr/lib", "/usr/lib64", "/usr/local/lib"} {
 		if paths, _ := filepath.Glob(dir + "/faketime/libfaketime.so.1"); len(paths) > 0 {
 			return paths[0], nil
@@ -26,7 +43,7 @@ type fakeClock struct {
 
 // newFakeClock makes the server of spec follow the returned clock.
 func newFakeClock(spec *Spec) (*fakeClock, error) {
-	library, err := FindFaketime()
+	library, err := faketimeLibrary()
 	if err != nil {
 		return nil, err
 	}

@@ -179,3 +179,11 @@ func TestSentinelTopologyReplicatesUnlessStalled(t *testing.T) {
 	require.NoError(t, master.ResumeReplication(t.Context()))
 	require.Eventually(t, replicated, 20*time.Second, 20*time.Millisecond)
 }
+
+func TestServerThatDiesUnderFaketimeIsUnavailableNotBroken(t *testing.T) {
+	chaostest.Need(t, chaostest.Faketime)
+	t.Setenv("REDIS_SERVER", "false")
+	_, err := cluster.FindFaketime(t.Context())
+	require.ErrorIs(t, err, cluster.ErrUnavailable)
+	require.ErrorContains(t, err, "libfaketime")
+}

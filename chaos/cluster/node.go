@@ -28,9 +28,10 @@ type Node struct {
 	backend  Backend
 	spec     Spec
 
-	mu     sync.Mutex
-	server Server // nil while the node is down
-	clock  *fakeClock
+	mu      sync.Mutex
+	server  Server // nil while the node is down
+	started bool   // it has run before
+	clock   *fakeClock
 }
 
 // Snapshot is a node's data at one moment, as an RDB file.
@@ -151,10 +152,15 @@ func (n *Node) restart(ctx context.Context, layFiles func() error) error {
 		return err
 	}
 	n.server = server
-	if err := n.awaitAnswer(ctx); err != nil {
+	switch err := n.awaitAnswer(ctx); {
+	case err == nil:
+		n.started = true
+		return nil
+	case n.clock != nil && !n.started && !server.Running():
+		return errors.Join(errFaketimeCrash, n.kill())
+	default:
 		return errors.Join(fmt.Errorf("start %s: %w\n%s", n, err, server.Output()), n.kill())
 	}
-	return nil
 }
 
 // awaitAnswer can be answered by our server only: no other knows the password.

@@ -50,8 +50,8 @@ func (s Soak) Play(ctx context.Context) Outcome {
 	length := max(s.Duration, MinSoak)
 	total := SoakProgress{Rounds: int((length-1)/roundLength) + 1}
 	length /= time.Duration(total.Rounds)
-	// Only Debian's Redis is known to run under libfaketime, and an image may hold another.
-	_, err := cluster.FindFaketime()
+	// An image may hold another server than the one that is tried here.
+	_, err := cluster.FindFaketime(ctx)
 	canStepClocks := err == nil && s.Backend == nil
 
 	for total.Round < total.Rounds {

@@ -157,6 +157,12 @@ const (
 	Data
 )
 
+// The Blockers that stand for several holders.
+const (
+	Readers       = "readers"
+	PermitHolders = "permit holders"
+)
+
 // An Answer is what one node said to one operation.
 type Answer struct {
 	Node   int

@@ -65,7 +65,7 @@ func parseFlags(args []string) *settings {
 	everything := regexp.MustCompile("")
 	flags.TextVar(&s.rows, "rows", everything, "`regexp` for the rows to run:\n"+strings.Join(ids, "\n"))
 	flags.TextVar(&s.contenders, "contenders", everything, "`regexp` for the contenders to run, such as ^quorumlock or rueidis")
-	flags.IntVar(&s.rounds, "rounds", 0, "runs of each contender, in place of each row's own: 3, or fewer for the slow ones")
+	flags.IntVar(&s.rounds, "rounds", 0, "runs of each contender, in place of each row's own")
 	flags.DurationVar(&s.duration, "duration", 0, "length of a run, in place of each row's own")
 	flags.BoolVar(&s.trial, "trial", true, "choose the peer set-up in a trial; if false, all of them run every round")
 	flags.BoolVar(&s.verbose, "v", false, "log every run")

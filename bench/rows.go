@@ -24,6 +24,7 @@ type row struct {
 
 const (
 	defaultRounds = 3
+	cyclingRounds = 7 // these rows are bound by CPU, whose speed wanders most
 	shortSpan     = time.Second
 	waitSpan      = 2 * time.Second // a percentile needs more samples than a rate
 	// defaultTTL is Quorumlock's.
@@ -48,7 +49,7 @@ func allRows() []row {
 // cycling is a row of locks that nobody else wants.
 func cycling(id, title string, goroutines int, l layout, f figure) row {
 	return row{
-		id: id, title: title, layout: l, work: uncontended(goroutines).measure, span: shortSpan,
+		id: id, title: title, layout: l, work: uncontended(goroutines).measure, span: shortSpan, rounds: cyclingRounds,
 		ours: us, peers: uncontendedPeers, figures: []figure{f},
 	}
 }

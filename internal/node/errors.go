@@ -64,7 +64,7 @@ var knownRefusals = []struct {
 	{"user executing the script can't", RefusedError{"", rightsCure, true}},
 	{"DB index is out of range", RefusedError{"no such database", "correct the number in the URL", true}},
 	{"unknown command", RefusedError{"it is a Sentinel, or does not run scripts", "list independent masters instead", true}},
-	{"Unknown Redis command called", RefusedError{"", "make INFO, TIME and the hash commands available to scripts", true}},
+	{"command called from script", RefusedError{"", "make INFO, TIME and the hash commands available to scripts", true}},
 	{"protected mode", RefusedError{"it runs in protected mode", "give it a password, and the client too", true}},
 	{noScript, RefusedError{noScript, "", false}},
 	{"UNFIT replica", replica},

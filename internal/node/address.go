@@ -128,7 +128,7 @@ func checkURL(u *url.URL) error {
 // hostPort spells each address one way, so that repeats are found.
 func hostPort(u *url.URL) (string, error) {
 	host := strings.ToLower(u.Hostname())
-	if ip, err := netip.ParseAddr(u.Hostname()); err == nil {
+	if ip, err := netip.ParseAddr(u.Hostname()); err == nil && (ip.Zone() == "" || hostName.MatchString(ip.Zone())) {
 		host = ip.String()
 	} else if !hostName.MatchString(host) {
 		return "", errors.New("its host is missing or not valid")

@@ -96,3 +96,17 @@ func TestReadersBetweenWritersAskABoundedNumberOfTimes(t *testing.T) {
 		w.Less(len(w.executed(0, node.Take)), 20*pairs)
 	})
 }
+
+func TestAnOutageAtUnlockDoesNotLengthenAMinimumHold(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		c := w.client()
+		lease := w.grab(c, "x", WithMinHold(time.Minute))
+		c.route(refusing, 0)
+		w.ErrorIs(lease.Unlock(w.ctx), ErrNoQuorum)
+		w.pass(30 * time.Second)
+		c.route(nearby, 0)
+		w.pass(10 * time.Second)
+		_, left := w.nodes[0].Owners("x")
+		w.InDelta(20*time.Second, left, float64(100*ms))
+	})
+}

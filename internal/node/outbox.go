@@ -1,6 +1,9 @@
 package node
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 const (
 	// MaxQueued is how many operations may wait for one node before new takes are refused.
@@ -26,7 +29,12 @@ type outbox struct {
 	sweepAt        int
 	// debts are the undo operations that the node could not be given (P8). Nothing
 	// is written to a node that is down or failing, so they are bounded by what it held.
-	debts []parcel
+	debts []debt
+}
+
+type debt struct {
+	op    Op
+	since time.Time
 }
 
 // moot reports whether op has lost its purpose, and needs no answer.
@@ -120,15 +128,19 @@ func (o *outbox) resend(parcels []parcel) {
 // owe keeps an undo operation that failed, to send it when the node is back.
 func (o *outbox) owe(op *Op) {
 	if op.Kind.undoes() && !o.needless(op) {
-		o.debts = append(o.debts, parcel{op: &Op{Terms: op.Terms, Claim: op.Claim}})
+		o.debts = append(o.debts, debt{Op{Terms: op.Terms, Claim: op.Claim}, time.Now()})
 	}
 }
 
 func (o *outbox) repay() {
-	if len(o.debts) > 0 {
-		o.resend(o.debts)
-		o.debts = nil
+	var parcels []parcel
+	for _, d := range o.debts {
+		// What was left of a minimum hold has run on meanwhile.
+		d.op.TTL = max(d.op.TTL-time.Since(d.since).Milliseconds(), 0)
+		parcels = append(parcels, parcel{op: &d.op})
 	}
+	o.resend(parcels)
+	o.debts = nil
 }
 
 // owes reports whether an undo operation is waiting to be sent.

@@ -1,24 +1,18 @@
 package integration_test
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/chaos/chaostest"
 	"github.com/quorumlock/quorumlock/chaos/cluster"
+	"github.com/quorumlock/quorumlock/internal/testcert"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -31,20 +25,12 @@ type identity struct {
 
 func newIdentity(t *testing.T) identity {
 	t.Helper()
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	require.NoError(t, err)
-	template := &x509.Certificate{NotAfter: time.Now().Add(lasting), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	template.Subject.CommonName = "quorumlock test"
-	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	require.NoError(t, err)
-	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	require.NoError(t, err)
-	text := slices.Concat(
-		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))
-
+	certificate, key := testcert.SelfSigned(t)
+	text := []byte(certificate + key)
 	id := identity{roots: x509.NewCertPool(), file: filepath.Join(t.TempDir(), "identity.pem")}
 	require.NoError(t, os.WriteFile(id.file, text, 0o600))
 	require.True(t, id.roots.AppendCertsFromPEM(text))
+	var err error
 	id.Certificate, err = tls.X509KeyPair(text, text)
 	require.NoError(t, err)
 	return id

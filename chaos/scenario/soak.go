@@ -50,9 +50,11 @@ func (s Soak) Play(ctx context.Context) Outcome {
 	length := max(s.Duration, MinSoak)
 	total := SoakProgress{Rounds: int((length-1)/roundLength) + 1}
 	length /= time.Duration(total.Rounds)
-	// An image may hold another server than the one that is tried here.
-	_, err := cluster.FindFaketime(ctx)
-	canStepClocks := err == nil && s.Backend == nil
+	canStepClocks := false
+	if s.Backend == nil { // an image may hold another server than the one that is tried here
+		_, err := cluster.FindFaketime(ctx)
+		canStepClocks = err == nil
+	}
 
 	for total.Round < total.Rounds {
 		total.add(newRound(s.Seed+uint64(total.Round), length, canStepClocks).play(ctx, s.Backend))

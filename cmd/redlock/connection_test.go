@@ -3,22 +3,17 @@
 package main
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
-	"net"
 	"os"
 	"regexp"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/chaos/chaostest"
 	"github.com/quorumlock/quorumlock/chaos/cluster"
+	"github.com/quorumlock/quorumlock/internal/testcert"
 )
 
 func TestNodeListsAsPeopleTypeThem(t *testing.T) {
@@ -55,25 +50,10 @@ func TestPasswords(t *testing.T) {
 	}
 }
 
-// selfSigned returns a certificate for the loopback address, and its key.
-func selfSigned(t *testing.T) (certificate, key string) {
-	t.Helper()
-	public, private, err := ed25519.GenerateKey(nil)
-	require.NoError(t, err)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	template.Subject.CommonName = "test"
-	signed, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	require.NoError(t, err)
-	secret, err := x509.MarshalPKCS8PrivateKey(private)
-	require.NoError(t, err)
-	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})),
-		string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: secret}))
-}
-
 func TestTLSFiles(t *testing.T) {
 	t.Parallel()
 	s, port := &site{t: t, dir: t.TempDir()}, chaostest.Port(t)
-	certificate, key := selfSigned(t)
+	certificate, key := testcert.SelfSigned(t)
 	certFile, keyFile := s.write("cert.pem", certificate), s.write("key.pem", key)
 	chaostest.Node(t, "--tls-port", strconv.Itoa(port.Number), "--tls-cert-file", certFile, "--tls-key-file", keyFile, "--tls-ca-cert-file", certFile)
 	s = s.with("REDLOCK_NODES=" + port.Addr())

@@ -157,7 +157,7 @@ func (s *script) obstacle(key string, op *node.Op) node.Answer {
 		case holder.mode == node.Exclusive:
 			return node.Answer{Status: node.Busy, Blocker: holder.owner, Left: s.left(l.expires)}
 		case holder.mode != op.Mode:
-			return node.Answer{Status: node.Busy, Blocker: "readers", Left: s.left(holder.expires)}
+			return node.Answer{Status: node.Busy, Blocker: node.Readers, Left: s.left(holder.expires)}
 		}
 	}
 	if op.Permits > 0 {
@@ -176,7 +176,7 @@ func (s *script) permitsTaken(key string, permits int) node.Answer {
 			free[permit], soonest = '0', min(soonest, l.expires)
 		}
 	}
-	return node.Answer{Status: node.Busy, Blocker: "permit holders", Left: s.left(soonest), Free: string(free)}
+	return node.Answer{Status: node.Busy, Blocker: node.PermitHolders, Left: s.left(soonest), Free: string(free)}
 }
 
 func (s *script) renew(op *node.Op) bool {

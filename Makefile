@@ -26,17 +26,17 @@ demo: ## Sell stock while nodes die, then watch a failover and a GC pause
 
 test: ## Run every test, on real Redis
 	$(TEST) $(RACE) -count=1 ./...
-	$(TEST) -C bench $(RACE) -count=1 ./...
+	$(TEST) -C lab $(RACE) -count=1 ./...
 
 chaos: ## Run every chaos scenario, and write bin/chaos.html
 	@$(BUILD) ./cmd/redlock-chaos
 	@$(WITH_REDIS) bin/redlock-chaos run all --report bin/chaos.html
 
 bench: ## Measure Quorumlock against its peers
-	cd bench && ../$(WITH_REDIS) go run .
+	cd lab && ../$(WITH_REDIS) go run ./bench
 
 lint: ## Run go vet and golangci-lint, and compile for macOS and Windows
-	for module in . bench; do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run ./...) || exit; done
+	for module in . lab; do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run ./...) || exit; done
 	for os in darwin windows; do GOOS=$$os go build ./redlock/... ./cmd/redlock || exit; done
 
 vuln: ## Look for known vulnerabilities

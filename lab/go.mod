@@ -1,4 +1,4 @@
-module github.com/quorumlock/quorumlock/bench
+module github.com/quorumlock/quorumlock/lab
 
 go 1.26.0
 

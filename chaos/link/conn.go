@@ -70,7 +70,7 @@ func (c *conn) read(ctx context.Context, from *net.TCPConn, way direction, queue
 	for {
 		n, _ := from.Read(buffer) // on a socket, an error comes with no bytes
 		select {
-		case queue <- chunk{bytes.Clone(buffer[:n]), time.Now().Add(c.link.currentFaults().delay[way])}:
+		case queue <- chunk{bytes.Clone(buffer[:n]), time.Now().Add(c.link.currentFaults().latency(way))}:
 		case <-ctx.Done():
 			return
 		}

@@ -46,6 +46,11 @@ func (g Group) Delay(requests, replies time.Duration) {
 	g.each(func(l *Link) { l.Delay(requests, replies) })
 }
 
+// Jitter calls [Link.Jitter] on each link.
+func (g Group) Jitter(limit time.Duration) {
+	g.each(func(l *Link) { l.Jitter(limit) })
+}
+
 // Heal calls [Link.Heal] on each link.
 func (g Group) Heal() { g.each((*Link).Heal) }
 

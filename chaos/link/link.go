@@ -7,6 +7,7 @@ package link
 
 import (
 	"context"
+	"math/rand/v2"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -40,6 +41,15 @@ type faults struct {
 	refuse      bool
 	dropReplies bool
 	delay       [2]time.Duration // by direction
+	jitter      time.Duration
+}
+
+// latency draws the time that the next bytes take in one direction.
+func (f faults) latency(way direction) time.Duration {
+	if way == toNode && f.jitter > 0 {
+		return f.delay[way] + rand.N(f.jitter)
+	}
+	return f.delay[way]
 }
 
 // Stats counts a link's traffic.
@@ -95,6 +105,14 @@ func (l *Link) Delay(requests, replies time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.faults.delay = [2]time.Duration{toNode: requests, toClient: replies}
+}
+
+// Jitter delays each request by a further random time of up to limit. As on TCP,
+// a request that is held up also holds up those behind it.
+func (l *Link) Jitter(limit time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.faults.jitter = limit
 }
 
 // DropReplies lets requests reach the node and discards its replies.

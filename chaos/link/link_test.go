@@ -150,3 +150,21 @@ func TestDelaysOverlap(t *testing.T) {
 	require.GreaterOrEqual(t, time.Since(start), delay)
 	require.Less(t, time.Since(start), messages*delay/4)
 }
+
+func TestJitterDelaysRequestsAndKeepsTheirOrder(t *testing.T) {
+	const limit, letters = 200 * time.Millisecond, "abcdefghijklmnopqrstuvwxyz"
+	w := newWire(t)
+	client, node := w.connect()
+	w.Jitter(limit)
+	start := time.Now()
+	for _, letter := range letters {
+		w.send(client, string(letter))
+		time.Sleep(time.Millisecond)
+	}
+	w.expect(node, letters)
+	for _, letter := range letters[:10] {
+		w.send(client, string(letter))
+		w.expect(node, string(letter))
+	}
+	require.Greater(t, time.Since(start), limit, "eleven draws add up to more than one limit")
+}

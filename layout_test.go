@@ -1,6 +1,7 @@
 package quorumlock_test
 
 import (
+	"encoding/json"
 	"os/exec"
 	"slices"
 	"strings"
@@ -50,4 +51,47 @@ func list(t *testing.T, field, pkg string) []string {
 		paths[i] = strings.TrimPrefix(path, module)
 	}
 	return paths
+}
+
+// TestUsersKeepTheirVersions guards go.mod, since Go raises every module that a user
+// shares with it. What only an example or a test needs belongs in lab/.
+func TestUsersKeepTheirVersions(t *testing.T) {
+	out, err := exec.CommandContext(t.Context(), "go", "mod", "edit", "-json").Output()
+	require.NoError(t, err)
+	var file struct {
+		Require []struct {
+			Path, Version string
+			Indirect      bool
+		}
+		Replace, Exclude []struct{}
+	}
+	require.NoError(t, json.Unmarshal(out, &file))
+	require.Empty(t, slices.Concat(file.Replace, file.Exclude), "go install refuses a module that has these")
+
+	var direct []string
+	for _, required := range file.Require {
+		if !required.Indirect {
+			direct = append(direct, required.Path+" "+required.Version)
+		}
+	}
+	require.Subset(t, []string{
+		"github.com/alicebob/miniredis/v2 v2.35.0",
+		"github.com/cenkalti/backoff/v4 v4.3.0",
+		"github.com/creack/pty v1.1.18",
+		"github.com/go-co-op/gocron/v2 v2.16.1",
+		"github.com/ory/dockertest/v3 v3.12.0",
+		"github.com/redis/rueidis v1.0.80",
+		"github.com/spf13/cobra v1.8.0",
+		"github.com/spf13/pflag v1.0.5",
+		"github.com/stretchr/testify v1.10.0",
+		"go.opentelemetry.io/otel v1.27.0",
+		"go.opentelemetry.io/otel/metric v1.27.0",
+		"go.opentelemetry.io/otel/sdk v1.27.0",
+		"go.opentelemetry.io/otel/trace v1.27.0",
+		"go.uber.org/goleak v1.3.0",
+		"golang.org/x/sync v0.25.0", // x/text requires it.
+		"golang.org/x/sys v0.50.0",  // rueidis requires it, and x/text too.
+		"golang.org/x/term v0.20.0",
+		"golang.org/x/text v0.44.0",
+	}, direct, "add or raise a module only if a shipped package needs it")
 }

@@ -1,4 +1,5 @@
-package redlockotel_test
+// Package telemetry_test gives the set-up in docs/telemetry.md to a real Prometheus.
+package telemetry_test
 
 import (
 	"encoding/json"
@@ -21,6 +22,7 @@ import (
 	"github.com/stretchr/testify/require"
 	exporter "go.opentelemetry.io/otel/exporters/prometheus"
 	"go.opentelemetry.io/otel/sdk/metric"
+	"go.uber.org/goleak"
 
 	"github.com/quorumlock/quorumlock/chaos/chaostest"
 	"github.com/quorumlock/quorumlock/redlock"
@@ -28,6 +30,8 @@ import (
 )
 
 const patience = 30 * time.Second
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // A monitor is a Prometheus server that is set up as the manual says.
 type monitor struct {

@@ -18,6 +18,8 @@ import (
 	"github.com/quorumlock/quorumlock/redlock/redlocktest"
 )
 
+const patience = 30 * time.Second
+
 func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }

@@ -17,6 +17,8 @@ type History struct {
 	Accesses []Access      `json:"accesses"` // in the order in which the store ran them
 	Faults   []Fault       `json:"faults"`
 	Calms    []Calm        `json:"calms,omitempty"`
+	States   []State       `json:"states,omitempty"`
+	Keys     []Key         `json:"keys,omitempty"`
 }
 
 // Lease is one grant of a lock, as its holder saw it. It was valid from Granted

@@ -1,0 +1,48 @@
+-- Reads a node's role, its restart guard and its locks, in one step. It writes nothing.
+-- A lock is a string or a hash that has a TTL.
+local max_entries, max_text = tonumber(ARGV[1]), tonumber(ARGV[2])
+
+local replication = redis.call('INFO', 'replication')
+local clock = redis.call('TIME')
+local votes_from = redis.pcall('HGET', '__redlock__:node', 'votes_from_us')
+
+local entries = {}
+local function add(name, ttl, owner, value)
+  if #entries < max_entries then
+    local label = string.match(value, ' label=(.*)') or ''
+    entries[#entries + 1] = { name:sub(1, max_text), ttl, owner:sub(1, max_text), label:sub(1, max_text) }
+  end
+end
+
+local function read(name)
+  local ttl, kind = redis.call('PTTL', name), redis.call('TYPE', name).ok
+  if ttl < 0 or name:sub(1, 12) == '__redlock__:' then
+    return
+  elseif kind == 'string' then
+    add(name, ttl, redis.call('GETRANGE', name, 0, max_text), '')
+  elseif kind == 'hash' then
+    local fields = redis.call('HSCAN', name, 0, 'COUNT', max_entries)[2]
+    for i = 1, #fields, 2 do
+      add(name, ttl, fields[i], fields[i + 1])
+    end
+  end
+end
+
+-- The names that matter most come first, so that other keys cannot crowd them out.
+local seen = {}
+for _, names in ipairs({ { unpack(ARGV, 3) }, redis.call('SCAN', 0, 'COUNT', 2 * max_entries)[2] }) do
+  for _, name in ipairs(names) do
+    if not seen[name] then
+      seen[name] = true
+      read(name)
+    end
+  end
+end
+
+return {
+  string.match(replication, 'role:(%a+)'),
+  string.match(replication, 'master_link_status:(%a+)') or '',
+  clock[1], clock[2],
+  type(votes_from) == 'string' and votes_from or '',
+  entries,
+}

@@ -10,6 +10,7 @@ import "time"
 // History is everything that one run recorded. Only Accesses must be in order.
 type History struct {
 	Length   time.Duration `json:"length"`
+	From     time.Duration `json:"from,omitempty"` // what was over by then has been forgotten
 	Clients  []string      `json:"clients"`
 	Nodes    []string      `json:"nodes"`
 	Leases   []Lease       `json:"leases"`

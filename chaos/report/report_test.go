@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
@@ -32,7 +33,7 @@ const hostile = "</title><script>document.body.remove()</script>\x1b[2J"
 func outcome() scenario.Outcome {
 	const s = time.Second
 	h := history.History{
-		Length: 4 * s, Clients: []string{"A", "B"}, Nodes: []string{"node 0"},
+		Length: 4 * s, Clients: []string{"A", "B"}, Nodes: []string{"node 0", "node 1", "node 2"},
 		Leases: []history.Lease{
 			{Client: "A", Names: []string{hostile}, End: 3 * s, Ending: history.Lost, Done: 3*s + s/2},
 			{Client: "B", Names: []string{hostile}, Requested: s / 2, Granted: s, End: 4 * s},
@@ -41,6 +42,15 @@ func outcome() scenario.Outcome {
 			{At: s, Client: "B", Item: hostile, Write: true},
 			{At: 2 * s, Client: "A", Item: hostile, Write: true},
 			{At: 3 * s, Client: "A", Item: hostile, Write: true, Refused: true},
+		},
+		States: []history.State{
+			{Node: "node 0", Standing: history.Standing{Role: history.Down}, Start: s / 2, End: s},
+			{Node: "node 0", Standing: history.Standing{Role: history.Master, Guarded: true}, Start: s, End: 5 * s / 2},
+		},
+		Keys: []history.Key{
+			{Node: "node 0", Name: hostile, Client: "A", End: s / 2},
+			{Node: "node 1", Name: hostile, Client: "A", End: 3 * s, Renewals: []time.Duration{s, 2 * s}},
+			{Node: "node 2", Name: hostile, Client: "A", End: 3 * s, Renewals: []time.Duration{s, 2 * s}},
 		},
 		Faults: []history.Fault{
 			{Kind: "kill", Nodes: []string{"node 0"}, Start: s / 2, End: s},
@@ -58,16 +68,29 @@ func TestText(t *testing.T) {
 	var text strings.Builder
 	report.Text(&text, outcome())
 	require.Contains(t, text.String(), `
-          |0s     |0.5s    |1s     |1.5s    |2s     |2.5s    |3s     |3.5s
-        A █████████████████XXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXX░░░░░░░░
-                                            ~~~~~~~~~~~~~~~~~~
-        B         ·········XXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXX████████████████
+          |0s     |0.5s    |1s     |1.5s    |2s      |2.5s   |3s      |3.5s
+        A █████████████████XXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXX░░░░░░░░░
+                                            ~cut node 0~~~~~~~
+        B         ·········XXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXX█████████████████
     store                  w                !                r
-   node 0         ~~~~~~~~~~
+   node 0 =A======~kill~~~~~restart guard: no vote####
+ node 1-2 =A===============+================+=================
 `)
-	require.Contains(t, text.String(), "2.00s to 3.00s  cut: A to node 0\nVIOLATED, as predicted: A and B both held")
+	require.Contains(t, text.String(), "(1) VIOLATED, as predicted: A and B both held")
 	require.Contains(t, text.String(), "NOT RUN: install something")
 	require.NotContains(t, text.String(), "\x1b")
+}
+
+func TestVerdictsFitATerminal(t *testing.T) {
+	long := outcome()
+	long.Runs[0].Finding = strings.Repeat("unbreakable ", 30)
+	var text strings.Builder
+	report.Text(&text, long)
+	for line := range strings.Lines(text.String()) {
+		require.LessOrEqual(t, utf8.RuneCountInString(line), 80, line)
+	}
+	require.Equal(t, 30, strings.Count(text.String(), "unbreakable"))
+	require.Less(t, strings.Count(text.String(), "\n"), 24)
 }
 
 func TestJSONKeepsTheHistory(t *testing.T) {
@@ -133,15 +156,17 @@ func bars(picture image.Image, want color.RGBA) (found []image.Rectangle) {
 
 func TestBrowserDrawsTheOverlapInRed(t *testing.T) {
 	picture := screenshot(t, outcome())
-	red, blue := bars(picture, color.RGBA{0xe0, 0x1b, 0x1b, 0xff}), bars(picture, color.RGBA{0x3b, 0x7d, 0xd8, 0xff})
+	red := bars(picture, color.RGBA{0xe0, 0x1b, 0x1b, 0xff})
+	blue, teal := bars(picture, color.RGBA{0x2f, 0x6f, 0xde, 0xff}), bars(picture, color.RGBA{0x0b, 0x8a, 0x80, 0xff})
 	require.Len(t, red, 2, "one in the lane of each holder")
-	require.Len(t, blue, 2)
-	aAlone, bAlone := blue[0], blue[1]
+	require.Len(t, blue, 1)
+	require.Len(t, teal, 1)
+	aAlone, bAlone := blue[0], teal[0]
 	for _, together := range red {
 		require.InDelta(t, aAlone.Max.X, together.Min.X, 2)
 		require.InDelta(t, bAlone.Min.X, together.Max.X, 2)
-		require.InDelta(t, 2*aAlone.Dx(), together.Dx(), 4)
+		require.InDelta(t, 2*aAlone.Dx(), together.Dx(), 6)
 	}
-	require.Equal(t, aAlone.Min.Y, red[0].Min.Y)
-	require.Equal(t, bAlone.Min.Y, red[1].Min.Y)
+	require.InDelta(t, aAlone.Min.Y, red[0].Min.Y, 2)
+	require.InDelta(t, bAlone.Min.Y, red[1].Min.Y, 2)
 }

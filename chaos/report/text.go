@@ -3,108 +3,86 @@ package report
 import (
 	"fmt"
 	"io"
-	"slices"
 	"strings"
-	"time"
 
+	"github.com/mitchellh/go-wordwrap"
+
+	"github.com/quorumlock/quorumlock/chaos/internal/timeline"
 	"github.com/quorumlock/quorumlock/chaos/scenario"
 )
 
 const (
-	columns = 68 // of a lane, so that a line fits in 80
+	screenWidth = 80
 	// A run with more faults than this is only summed up: its timeline would be a smear.
 	maxFaults     = 12
-	maxViolations = 4
+	maxViolations = 3
 )
+
+// Wrap writes text in lines that fit a terminal, and breaks no word. The first
+// line starts with the prefix, and the others are indented as far.
+func Wrap(w io.Writer, prefix, text string) {
+	for paragraph := range strings.Lines(text) {
+		paragraph = timeline.Printable(strings.ReplaceAll(strings.TrimSpace(paragraph), "\t", " "))
+		for line := range strings.Lines(wordwrap.WrapString(paragraph, uint(max(screenWidth-1-len(prefix), 1)))) {
+			fmt.Fprintln(w, prefix+strings.TrimSpace(line))
+			prefix = strings.Repeat(" ", len(prefix))
+		}
+	}
+}
 
 // Predictions writes what should happen in a scenario, to be read while it runs.
 func Predictions(w io.Writer, s scenario.Scenario) {
-	fmt.Fprintf(w, "\n=== %s: %s\n", s.Name, s.Summary)
+	fmt.Fprintln(w)
+	Wrap(w, "=== ", s.Name+": "+s.Summary)
 	for i, setup := range s.Setups {
-		fmt.Fprintf(w, "\n(%d) %s\n    Prediction: %s\n", i+1, setup.Name, setup.Prediction)
+		Wrap(w, number(i), setup.Name+"\nPrediction: "+setup.Prediction)
 	}
+	fmt.Fprintln(w)
 }
 
-// Text writes the timeline and the verdict of each run.
+// Text writes the timeline of each run, and then the verdicts, so that those stay on the screen.
 func Text(w io.Writer, outcome scenario.Outcome) {
+	fmt.Fprintln(w)
+	var drawn []*timeline.Timeline
 	for i, run := range outcome.Runs {
-		fmt.Fprintf(w, "\n--- (%d) %s\n", i+1, run.Name)
-		if run.Result == nil {
-			fmt.Fprintf(w, "%s: %s\n", strings.ToUpper(string(run.Status)), run.Error)
-		} else {
-			writeRun(w, run)
+		if run.History != nil && len(run.History.Faults) <= maxFaults {
+			Wrap(w, number(i), run.Name)
+			t := draw(run, 0)
+			t.Text(w)
+			drawn = append(drawn, t)
 		}
-		for _, note := range []string{run.Finding, run.Caveat()} {
-			if note != "" {
-				fmt.Fprintln(w, note)
-			}
-		}
+	}
+	writeLegend(w, timeline.Legend(drawn...))
+	for i, run := range outcome.Runs {
+		Wrap(w, number(i), verdict(run))
 	}
 }
 
-func writeRun(w io.Writer, run scenario.Run) {
-	if faults := run.History.Faults; len(faults) <= maxFaults {
-		t := newTimeline(run.History, run.Result)
-		t.write(w)
-		for _, f := range faults {
-			fmt.Fprintf(w, "%10s%s\n", "", describe(f))
-		}
+func number(i int) string { return fmt.Sprintf("(%d) ", i+1) }
+
+// writeLegend keeps each symbol on one line with its meaning.
+func writeLegend(w io.Writer, entries []string) {
+	const glue = "_"
+	for i, entry := range entries {
+		entries[i] = strings.ReplaceAll(entry, " ", glue)
 	}
-	fmt.Fprintf(w, "%s, %s: %s\n", strings.ToUpper(string(run.Result.Verdict)), run.Status, run.Result.Why)
-	if run.Status == scenario.AsPredicted {
-		return
-	}
-	violations := run.Result.Violations
-	for _, v := range violations[:min(len(violations), maxViolations)] {
-		fmt.Fprintf(w, "  %s at %s: %s\n", v.Kind, seconds(v.Start), v.Text)
-	}
+	var lines strings.Builder
+	Wrap(&lines, "    ", strings.Join(entries, "  "))
+	fmt.Fprint(w, strings.ReplaceAll(lines.String(), glue, " "))
 }
 
-func (t *timeline) write(w io.Writer) {
-	line := func(name string, cells []rune) {
-		fmt.Fprintln(w, strings.TrimRight(fmt.Sprintf("%9s %s", name, string(cells)), " "))
+func verdict(run scenario.Run) string {
+	if run.Result == nil {
+		return fmt.Sprintf("%s: %s\n%s", strings.ToUpper(string(run.Status)), run.Error, run.Finding)
 	}
-	axis := blankRow()
-	for _, at := range t.ticks() {
-		if label := fmt.Sprintf("|%gs", at.Seconds()); t.column(at)+len(label) <= columns {
-			copy(axis[t.column(at):], []rune(label))
-		}
+	lines := []string{
+		fmt.Sprintf("%s, %s: %s %s %s", strings.ToUpper(string(run.Result.Verdict)), run.Status, run.Result.Why, run.Finding, run.Caveat()),
+		run.Error,
 	}
-	line("", axis)
-
-	var used [len(styles)]bool
-	for _, l := range t.lanes {
-		if len(l.marks) == 0 {
-			continue
-		}
-		// A client's faults go under its leases, so that neither hides the other.
-		own, faults := blankRow(), blankRow()
-		if !slices.ContainsFunc(l.marks, func(m mark) bool { return m.class != fault }) {
-			faults = own
-		}
-		for _, m := range l.marks {
-			row := own
-			if m.class == fault {
-				row = faults
-			}
-			for i := t.column(m.start); i <= t.column(m.end); i++ {
-				row[i], used[m.class] = styles[m.class].symbol, true
-			}
-		}
-		line(l.name, own)
-		if !slices.Equal(faults, own) && !slices.Equal(faults, blankRow()) {
-			line("", faults)
+	if violations := run.Result.Violations; run.Status != scenario.AsPredicted {
+		for _, v := range violations[:min(len(violations), maxViolations)] {
+			lines = append(lines, fmt.Sprintf("%s at %s: %s.", v.Kind, timeline.Seconds(v.Start), v.Text))
 		}
 	}
-	var legend []string
-	for class, style := range styles {
-		if used[class] {
-			legend = append(legend, fmt.Sprintf("%c %s", style.symbol, style.legend))
-		}
-	}
-	line("", []rune("("+strings.Join(legend, ", ")+")"))
+	return strings.Join(lines, "\n")
 }
-
-func (t *timeline) column(at time.Duration) int { return min(int(t.position(at)*columns), columns-1) }
-
-func blankRow() []rune { return slices.Repeat([]rune{' '}, columns) }

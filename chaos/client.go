@@ -1,14 +1,18 @@
 package chaos
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
+	"slices"
 	"sync"
 
+	"github.com/quorumlock/quorumlock/chaos/cluster"
 	"github.com/quorumlock/quorumlock/chaos/history"
 	"github.com/quorumlock/quorumlock/chaos/internal/proc"
 	"github.com/quorumlock/quorumlock/chaos/link"
@@ -38,18 +42,19 @@ type life struct {
 	mu     sync.Mutex
 	jobs   map[int]*Job
 	ending history.Ending // set if the stage is killing it
+	dead   bool           // no job is added from now on
 }
 
 func newClient(s *Stage, name string) (*Client, error) {
-	links, err := link.OpenAll(s.nodes.Addrs())
+	links, err := s.OpenLinks()
 	if err != nil {
 		return nil, err
 	}
-	target := Target{Nodes: links.Addrs(), TTL: s.config.TTL}
-	for _, node := range s.nodes.Nodes {
-		target.Peers = append(target.Peers, node.PeerAddr())
+	target := Target{Nodes: links.Addrs(), Peers: links.Addrs(), TTL: s.config.TTL}
+	if s.config.Sentinel {
+		target.MasterName = cluster.MasterName
 	}
-	encoded, err := json.Marshal(setup{Name: name, Driver: s.config.Driver, Target: target, Store: s.storeConfig()})
+	encoded, err := json.Marshal(setup{Name: name, Driver: s.config.Driver, Target: target, Store: s.Store()})
 	if err != nil {
 		links.Close()
 		return nil, err
@@ -60,6 +65,32 @@ func newClient(s *Stage, name string) (*Client, error) {
 // Name returns the client's name in the history: A, B, and so on.
 func (c *Client) Name() string { return c.name }
 
+// ClientName returns the name of a stage's client i, from 0.
+func ClientName(i int) string { return string(rune('A' + i)) }
+
+// clientIndex undoes [ClientName]. It is negative for what is no name.
+func clientIndex(name string) int {
+	if len(name) != 1 {
+		return -1
+	}
+	return int(name[0]) - 'A'
+}
+
+// Links returns the client's links. What is done to them directly is not recorded.
+func (c *Client) Links() link.Group { return c.links }
+
+// Pid returns the id of the client's latest process.
+func (c *Client) Pid() int { return c.life().process.Pid() }
+
+// Revive undoes the client's crash, also one that came from outside. It does
+// nothing to a client that runs.
+func (c *Client) Revive() { c.endLasting(Crash) }
+
+// reached reports whether the client has ever used its link to one of the nodes.
+func (c *Client) reached(nodes []int) bool {
+	return slices.ContainsFunc(nodes, func(i int) bool { return c.links[i].Stats().Accepted > 0 })
+}
+
 func (c *Client) life() *life {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -68,6 +99,9 @@ func (c *Client) life() *life {
 
 // start starts a process, and waits until its driver is ready.
 func (c *Client) start() error {
+	if l := c.life(); l != nil && !l.isDead() {
+		return nil
+	}
 	l, err := c.spawn()
 	if err != nil {
 		return fmt.Errorf("start client %s: %w", c.name, err)
@@ -79,6 +113,7 @@ func (c *Client) start() error {
 	case <-l.ready:
 		return nil
 	case <-c.stage.ctx.Done():
+		c.stage.wasWaiting("the driver of " + c.name + " to connect")
 		return context.Cause(c.stage.ctx)
 	}
 }
@@ -94,13 +129,13 @@ func (c *Client) spawn() (*life, error) {
 	}
 	defer eventsOut.Close()
 	l := &life{ready: make(chan struct{}), gone: make(chan struct{}), jobs: map[int]*Job{}}
-	cmd := exec.Command(program)
+	cmd := exec.Command(program, c.stage.config.Args...)
 	// A client never exits by itself, so a data race would otherwise go unnoticed.
 	cmd.Env = append(os.Environ(), setupVariable+"="+string(c.setup), "GORACE=halt_on_error=1")
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = &l.output, &l.output, []*os.File{eventsOut}
 	orders, err := cmd.StdinPipe()
 	if err == nil {
-		l.process, err = proc.Start(cmd)
+		l.process, err = proc.StartTree(cmd)
 	}
 	if err != nil {
 		return nil, errors.Join(err, events.Close())
@@ -117,14 +152,15 @@ func (c *Client) spawn() (*life, error) {
 
 // follow records a process's events until it dies.
 func (c *Client) follow(l *life, events *os.File) {
-	defer close(l.gone)
 	defer events.Close()
+	ready := false
 	for decoder := json.NewDecoder(events); ; {
 		var e event
 		if decoder.Decode(&e) != nil {
 			break
 		}
 		if e.Job == 0 {
+			ready = true
 			close(l.ready)
 		} else {
 			l.job(e.Job).receive(e)
@@ -133,12 +169,31 @@ func (c *Client) follow(l *life, events *os.File) {
 	l.process.Kill()
 
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.ending == "" {
+	ending := l.ending
+	l.dead = true
+	l.mu.Unlock()
+	tolerated := ending == "" && ready && c.stage.config.OutsideKills
+	if ending == "" && !tolerated {
 		c.stage.fail(fmt.Errorf("client %s died:\n%s", c.name, l.output))
 	}
-	for number := range l.jobs {
-		c.stage.record.abandoned(number, l.ending)
+	for _, job := range l.allJobs() {
+		c.stage.record.abandoned(job.number, cmp.Or(ending, history.Crashed))
+	}
+	c.endLasting(Pause)
+	close(l.gone)
+	if tolerated {
+		c.Kill()
+	}
+}
+
+// lastLook has every holder say once more whether it has its lock. A paused
+// one is woken for that, since it alone knows what it believes.
+func (c *Client) lastLook() {
+	c.endLasting(Pause)
+	for _, job := range c.life().allJobs() {
+		if c.stage.record.holds(job.number) {
+			job.Valid()
+		}
 	}
 }
 
@@ -160,10 +215,27 @@ func (l *life) job(number int) *Job {
 	return l.jobs[number]
 }
 
-func (l *life) add(job *Job) {
+func (l *life) allJobs() []*Job {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.jobs[job.number] = job
+	return slices.Collect(maps.Values(l.jobs))
+}
+
+func (l *life) isDead() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.dead
+}
+
+// add records a job's request, unless the process is dead.
+func (l *life) add(job *Job) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.dead {
+		l.jobs[job.number] = job
+		job.client.stage.record.asked(job.number, job.client.name, job.request)
+	}
+	return !l.dead
 }
 
 func (l *life) remove(job *Job) {

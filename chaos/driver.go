@@ -11,9 +11,12 @@ type Driver func(Target) (Lock, error)
 
 // Target tells a [Driver] what to connect to.
 type Target struct {
-	Nodes []string      // host:port of this client's link to each node
-	Peers []string      // the address of each node as a Sentinel would report it
-	TTL   time.Duration // from [Config]
+	// Nodes has the host:port of this client's link to each node. With a Sentinel
+	// they are the master, the replica and the Sentinel, which names the same links.
+	Nodes      []string
+	Peers      []string      // the address of each node as a Sentinel reports it, which equals Nodes
+	MasterName string        // what to ask the Sentinel for; empty without one
+	TTL        time.Duration // from [Config]
 }
 
 // Lock takes a lock, calls work once, and then unlocks. It keeps trying until
@@ -21,31 +24,33 @@ type Target struct {
 // without calling work fails the run. It is called concurrently.
 type Lock func(ctx context.Context, request Request, work func(Lease)) error
 
-// Lease is a held lock. It may also have the methods Permit() int, for a
-// semaphore, and Extend(context.Context, time.Duration) error, for [Job.Extend].
+// Lease is a held lock. It may also have the methods Permit() int, without which
+// it has permit 0, and Extend(context.Context, time.Duration) error, without which
+// [Job.Extend] fails.
 type Lease interface {
 	// Token returns the fencing token, or 0 if the lock has none.
 	Token() int64
 	// Err returns nil for as long as the holder believes that it has the lock.
 	Err() error
-	// Until returns when that belief will end, or when it ended.
+	// Until returns when that belief will end, or when it ended. It is the zero
+	// time if the lock cannot tell.
 	Until() time.Time
 }
 
 // Request says which lock a job wants.
 type Request struct {
-	Names   []string // all or none
-	Shared  bool     // a read lock
-	Permits int      // one of this many permits, unless 0
+	Names   []string `json:"names"`             // all or none
+	Shared  bool     `json:"shared,omitempty"`  // a read lock
+	Permits int      `json:"permits,omitempty"` // one of this many permits, unless 0
 
 	// Wait is how long the job waits for the grant. The default is for ever.
-	Wait time.Duration
+	Wait time.Duration `json:"wait,omitempty"`
 
 	// The rest is for the driver alone, which may ignore it.
 
-	Fixed   bool          // do not renew
-	MaxHold time.Duration // stop renewing after this long
-	Fair    bool          // wait in line
-	Spin    bool          // wait by polling
-	Lead    bool          // campaign as a leader
+	Fixed   bool          `json:"fixed,omitempty"`   // do not renew
+	MaxHold time.Duration `json:"maxHold,omitempty"` // stop renewing after this long
+	Fair    bool          `json:"fair,omitempty"`    // wait in line
+	Spin    bool          `json:"spin,omitempty"`    // wait by polling
+	Lead    bool          `json:"lead,omitempty"`    // campaign as a leader
 }

@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -17,7 +18,6 @@ type Job struct {
 	life    *life
 	number  int
 	request Request
-	asked   time.Duration
 	replies chan bool
 
 	waiting bool // for the reply to the request
@@ -27,11 +27,12 @@ type Job struct {
 // Ask makes the client request a lock, and returns at once.
 func (c *Client) Ask(request Request) *Job {
 	j := &Job{
-		client: c, life: c.life(), number: int(lastJob.Add(1)), request: request, asked: c.stage.record.now(),
+		client: c, life: c.life(), number: int(lastJob.Add(1)), request: request,
 		replies: make(chan bool, 1), waiting: true,
 	}
-	j.life.add(j)
-	j.life.send(order{Job: j.number, Verb: verbLock, Request: request})
+	if !c.stage.Stopped() && j.life.add(j) {
+		j.life.send(order{Job: j.number, Verb: verbLock, Request: request})
+	}
 	return j
 }
 
@@ -48,7 +49,7 @@ func (c *Client) Lock(request Request) *Job {
 // was granted the lock and has not unlocked it.
 func (j *Job) Granted() bool {
 	if j.waiting {
-		j.waiting, j.holding = false, j.await()
+		j.waiting, j.holding = false, j.await(verbLock)
 	}
 	return j.holding
 }
@@ -86,15 +87,26 @@ func (j *Job) step(o order) bool {
 	}
 	o.Job = j.number
 	j.life.send(o)
-	return j.await()
+	ok := j.await(o.Verb)
+	if s := j.client.stage; o.Verb == verbRead || o.Verb == verbWrite {
+		s.do(s.collectAccesses)
+	}
+	return ok
 }
 
-func (j *Job) await() bool {
+func (j *Job) await(step verb) bool {
+	s := j.client.stage
+	if s.Stopped() {
+		return false
+	}
 	select {
 	case ok := <-j.replies:
 		return ok
 	case <-j.life.gone:
-	case <-j.client.stage.ctx.Done():
+	case <-s.ctx.Done():
+	}
+	if s.Stopped() {
+		s.wasWaiting(fmt.Sprintf("%s to %s %q", j.client.name, step, strings.Join(j.request.Names, ", ")))
 	}
 	return false
 }
@@ -103,10 +115,10 @@ func (j *Job) await() bool {
 func (j *Job) receive(e event) {
 	record := j.client.stage.record
 	if e.Grant != nil {
-		record.granted(j.number, j.client.name, j.request, *e.Grant)
+		record.granted(j.number, j.client.name, j.request, *e.Grant, *e.Sighting)
 	}
 	if e.GaveUp {
-		record.gaveUp(j.client.name, j.request, j.asked)
+		record.gaveUp(j.number)
 	}
 	if e.Sighting != nil {
 		record.sighted(j.number, *e.Sighting)

@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -14,108 +15,274 @@ const ongoing = -1
 
 // recorder writes the history of a stage.
 type recorder struct {
-	clock clock // made when the run starts
+	clock   clock               // made when the run starts
+	observe func(history.Event) // called with mu held, so that events are in order
+	// leastRenewal is how far a lease's end must move to count as a renewal, and not as noise.
+	leastRenewal time.Duration
 
-	mu      sync.Mutex
-	history history.History
-	held    map[int]int // job -> index of its lease, until its holder is done
+	mu sync.Mutex
+	// done has the waits, accesses, notes and doubts, which never change once they are there.
+	done   history.History
+	leases []*history.Lease
+	faults []*faultEntry
+	calms  []*history.Calm
+	// A job is in asking until it is granted, and then in held until its holder is done.
+	asking map[int]history.Wait
+	held   map[int]*history.Lease
 }
 
-func newRecorder() (*recorder, error) {
+// faultEntry is a fault in the record, and the witness of whether it has struck.
+type faultEntry struct {
+	history.Fault
+	missed func() string
+}
+
+func newRecorder(config Config) (*recorder, error) {
 	clock, err := newClock()
-	return &recorder{clock: clock, held: map[int]int{}}, err
+	return &recorder{
+		clock: clock, observe: config.Observe, leastRenewal: config.TTL / 10,
+		asking: map[int]history.Wait{}, held: map[int]*history.Lease{},
+	}, err
 }
 
 func (r *recorder) now() time.Duration { return time.Since(r.clock.local) }
 
-func (r *recorder) granted(job int, client string, request Request, g grant) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.held[job] = len(r.history.Leases)
-	r.history.Leases = append(r.history.Leases, history.Lease{
-		Client: client, Names: request.Names, Shared: request.Shared, Permits: request.Permits,
-		Permit: g.Permit, Token: g.Token,
-		Requested: r.clock.offset(g.Requested), Granted: r.clock.offset(g.Granted), End: r.clock.offset(g.Granted),
-	})
+func (r *recorder) tell(e history.Event) {
+	if r.observe != nil {
+		e.At = r.now()
+		r.observe(e)
+	}
 }
 
-func (r *recorder) gaveUp(client string, request Request, asked time.Duration) {
+func (r *recorder) tellOfLease(kind history.EventKind, lease history.Lease) {
+	r.tell(history.Event{Kind: kind, Lease: &lease})
+}
+
+func (r *recorder) asked(job int, client string, request Request) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.history.Waits = append(r.history.Waits, history.Wait{Client: client, Names: request.Names, Start: asked, End: r.now()})
+	wait := history.Wait{Client: client, Names: request.Names, Start: r.now()}
+	r.asking[job] = wait
+	r.tell(history.Event{Kind: history.Asked, Wait: &wait})
+}
+
+func (r *recorder) gaveUp(job int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.endWait(job)
+}
+
+func (r *recorder) endWait(job int) {
+	wait, ok := r.asking[job]
+	if !ok {
+		return
+	}
+	delete(r.asking, job)
+	wait.End = r.now()
+	r.done.Waits = append(r.done.Waits, wait)
+	r.tell(history.Event{Kind: history.GaveUp, Wait: &wait})
+}
+
+func (r *recorder) granted(job int, client string, request Request, g grant, first sighting) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	lease := &history.Lease{
+		Client: client, Names: request.Names, Shared: request.Shared, Permits: request.Permits,
+		Permit: g.Permit, Token: g.Token, Until: r.clock.offset(first.Until),
+		Requested: r.clock.offset(g.Requested), Granted: r.clock.offset(g.Granted), End: r.clock.offset(g.Granted),
+	}
+	delete(r.asking, job)
+	r.held[job], r.leases = lease, append(r.leases, lease)
+	r.tellOfLease(history.Granted, *lease)
 }
 
 // sighted moves the end of a lease as far as its holder's own word proves.
 func (r *recorder) sighted(job int, s sighting) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	lease, at := &r.history.Leases[r.held[job]], r.clock.offset(s.At)
+	lease, at, until := r.held[job], r.clock.offset(s.At), r.clock.offset(s.Until)
 	switch {
-	case s.Valid: // even past Until, or after a loss: that would be the fault to find
-		lease.End, lease.Ending = at, ""
+	case s.Valid: // This holds even past Until, or after a loss: that would be the fault to find.
+		renewed := until > lease.Until+r.leastRenewal && until > at+r.leastRenewal
+		lease.End, lease.Ending, lease.Until = max(at, lease.Granted+1), "", until
+		if renewed {
+			r.tellOfLease(history.Renewed, *lease)
+		}
 	case lease.Ending == "":
-		lease.End, lease.Ending = max(lease.End, min(at, r.clock.offset(s.Until))), history.Lost
+		// A lease that fails its first look was valid only if it names an earlier end.
+		if lease.WasValid() || until < at {
+			lease.End = max(lease.End, min(at, until))
+		}
+		lease.Ending = history.Lost
+		r.tellOfLease(history.Ended, *lease)
 	}
 	if s.Last {
-		r.end(job, history.Released, at)
+		r.endLease(job, history.Released, at)
 	}
 }
 
-// abandoned ends the job of a client that is gone, if it had a lease.
+// abandoned ends the job of a client that is gone.
 func (r *recorder) abandoned(job int, ending history.Ending) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if _, ok := r.held[job]; ok {
-		r.end(job, ending, r.now())
+	r.endWait(job)
+	if lease, ok := r.held[job]; ok {
+		lease.End = r.presumedEnd(lease)
+		r.endLease(job, ending, r.now())
 	}
 }
 
-func (r *recorder) end(job int, ending history.Ending, at time.Duration) {
-	lease := &r.history.Leases[r.held[job]]
-	lease.Ending, lease.Done = cmp.Or(lease.Ending, ending), at
-	delete(r.held, job)
+// presumedEnd returns how long a lease that is still held has been valid. A paused
+// holder cannot report, but it goes on believing until the time that it last named.
+func (r *recorder) presumedEnd(lease *history.Lease) time.Duration {
+	paused := slices.ContainsFunc(r.faults, func(f *faultEntry) bool {
+		return f.End == ongoing && f.Kind == history.Pause && f.Client == lease.Client
+	})
+	if paused && lease.Ending == "" {
+		return max(lease.End, min(lease.Until, r.now()))
+	}
+	return lease.End
 }
 
-// fault records a fault as starting now, and returns the function that ends it.
-func (r *recorder) fault(kind, client string, nodes []string) (end func()) {
+func (r *recorder) endLease(job int, ending history.Ending, at time.Duration) {
+	lease := r.held[job]
+	delete(r.held, job)
+	lease.Done = at
+	if lease.Ending == "" {
+		lease.Ending = ending
+		r.tellOfLease(history.Ended, *lease)
+	}
+}
+
+func (r *recorder) holds(job int) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	index := len(r.history.Faults)
-	r.history.Faults = append(r.history.Faults, history.Fault{Kind: kind, Client: client, Nodes: nodes, Start: r.now(), End: ongoing})
-	return func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.history.Faults[index].End = r.now()
+	return r.held[job] != nil
+}
+
+func (r *recorder) accessed(accesses []history.Access) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.done.Accesses = append(r.done.Accesses, accesses...)
+	for _, access := range accesses {
+		r.tell(history.Event{Kind: history.Accessed, Access: &access})
+	}
+}
+
+func (r *recorder) noted(text string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	note := history.Note{At: r.now(), Text: text}
+	r.done.Notes = append(r.done.Notes, note)
+	r.tell(history.Event{Kind: history.Noted, Note: &note})
+}
+
+func (r *recorder) doubted(text string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.done.Doubts = append(r.done.Doubts, text)
+}
+
+// struck records a fault as starting now.
+func (r *recorder) struck(fault history.Fault, missed func() string) *faultEntry {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	fault.Start, fault.End = r.now(), ongoing
+	entry := &faultEntry{fault, missed}
+	r.faults = append(r.faults, entry)
+	fault.End = fault.Start
+	r.tell(history.Event{Kind: history.Struck, Fault: &fault})
+	return entry
+}
+
+// failed ends a fault that could not be applied.
+func (r *recorder) failed(entry *faultEntry) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	entry.End, entry.Missed = r.now(), "the harness could not apply it"
+	r.tell(history.Event{Kind: history.Undone, Fault: new(entry.Fault)})
+}
+
+func (r *recorder) undone(entry *faultEntry, lasted bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	entry.End, entry.Missed = r.now(), entry.missed()
+	if lasted {
+		r.tell(history.Event{Kind: history.Undone, Fault: new(entry.Fault)})
 	}
 }
 
 func (r *recorder) calm(names []string) (end func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	index := len(r.history.Calms)
-	r.history.Calms = append(r.history.Calms, history.Calm{Names: slices.Clone(names), Start: r.now(), End: ongoing})
+	calm := &history.Calm{Names: slices.Clone(names), Start: r.now(), End: ongoing}
+	r.calms = append(r.calms, calm)
 	return func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.history.Calms[index].End = r.now()
+		calm.End = r.now()
 	}
 }
 
-// finish ends whatever is ongoing, and returns the history.
-func (r *recorder) finish() history.History {
+// dropOngoingCalms withdraws demands for progress that were cut short.
+func (r *recorder) dropOngoingCalms() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	h := r.history
-	h.Length = r.now()
-	for i, fault := range h.Faults {
-		if fault.End == ongoing {
-			h.Faults[i].End = h.Length
-		}
+	r.calms = slices.DeleteFunc(r.calms, func(c *history.Calm) bool { return c.End == ongoing })
+}
+
+// snapshot returns a copy of the history, in which whatever is ongoing ends now.
+func (r *recorder) snapshot() history.History {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	h := history.History{
+		Length: r.now(), Waits: slices.Clone(r.done.Waits), Accesses: slices.Clone(r.done.Accesses),
+		Notes: slices.Clone(r.done.Notes), Doubts: slices.Clone(r.done.Doubts),
 	}
-	for i, calm := range h.Calms {
-		if calm.End == ongoing {
-			h.Calms[i].End = h.Length
+	for _, job := range slices.Sorted(maps.Keys(r.asking)) {
+		wait := r.asking[job]
+		wait.End, wait.Open = h.Length, true
+		h.Waits = append(h.Waits, wait)
+	}
+	for _, entry := range r.leases {
+		lease := *entry
+		if lease.Done == 0 {
+			lease.End, lease.Ending, lease.Done = r.presumedEnd(entry), cmp.Or(lease.Ending, history.Open), h.Length
 		}
+		h.Leases = append(h.Leases, lease)
+	}
+	for _, entry := range r.faults {
+		fault := entry.Fault
+		if fault.End == ongoing {
+			fault.End, fault.Missed = h.Length, entry.missed()
+		}
+		h.Faults = append(h.Faults, fault)
+	}
+	for _, entry := range r.calms {
+		calm := *entry
+		if calm.End == ongoing {
+			calm.End = h.Length
+		}
+		h.Calms = append(h.Calms, calm)
 	}
 	return h
+}
+
+// forget drops what was over before the given time.
+func (r *recorder) forget(before time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	over := func(end time.Duration) bool { return end > 0 && end < before }
+	r.leases = slices.DeleteFunc(r.leases, func(l *history.Lease) bool { return over(l.Done) })
+	r.faults = slices.DeleteFunc(r.faults, func(f *faultEntry) bool { return over(f.End) })
+	r.calms = slices.DeleteFunc(r.calms, func(c *history.Calm) bool { return over(c.Start) && c.End != ongoing })
+	r.done.Waits = slices.DeleteFunc(r.done.Waits, func(w history.Wait) bool { return over(w.End) })
+	r.done.Notes = slices.DeleteFunc(r.done.Notes, func(n history.Note) bool { return over(n.At) })
+
+	// A write without its read would look blind, so a job's accesses go together.
+	kept := map[int]bool{}
+	for _, access := range r.done.Accesses {
+		kept[access.Job] = kept[access.Job] || !over(access.At) || r.held[access.Job] != nil
+	}
+	r.done.Accesses = slices.DeleteFunc(r.done.Accesses, func(a history.Access) bool { return !kept[a.Job] })
 }

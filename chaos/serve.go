@@ -10,9 +10,11 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/quorumlock/quorumlock/chaos/history"
+	"github.com/quorumlock/quorumlock/chaos/internal/proc"
 	"github.com/quorumlock/quorumlock/chaos/store"
 )
 
@@ -55,6 +57,10 @@ func serve(encoded string) (err error) {
 		return err
 	}
 	s := &server{name: setup.Name, events: json.NewEncoder(os.NewFile(3, "events"))}
+	syscall.CloseOnExec(3) // The stage learns of our death when the last copy is closed.
+	if err := proc.AdoptOrphans(); err != nil {
+		return err
+	}
 	if s.clock, err = newClock(); err != nil {
 		return err
 	}
@@ -123,8 +129,8 @@ type holder struct {
 
 // hold obeys orders, and reports on the lease, until it is told to unlock.
 func (h *holder) hold(grant grant) {
-	if h.request.Permits > 0 {
-		h.permit = h.lease.(interface{ Permit() int }).Permit()
+	if semaphore, ok := h.lease.(interface{ Permit() int }); ok && h.request.Permits > 0 {
+		h.permit = semaphore.Permit()
 		grant.Permit = h.permit
 	}
 	steps := make(chan order, 1)
@@ -179,9 +185,10 @@ func (h *holder) obey(step order) bool {
 		}
 		return accepted
 	case verbExtend:
-		return h.lease.(interface {
+		lease, ok := h.lease.(interface {
 			Extend(context.Context, time.Duration) error
-		}).Extend(context.Background(), step.Extend) == nil
+		})
+		return ok && lease.Extend(context.Background(), step.Extend) == nil
 	default:
 		return h.lease.Err() == nil
 	}

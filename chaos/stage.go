@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -12,10 +14,15 @@ import (
 
 	"github.com/quorumlock/quorumlock/chaos/cluster"
 	"github.com/quorumlock/quorumlock/chaos/history"
+	"github.com/quorumlock/quorumlock/chaos/link"
 	"github.com/quorumlock/quorumlock/chaos/store"
 )
 
-const maxClients = 26 // they are named A to Z
+const (
+	maxClients   = 26 // they are named A to Z
+	maxWaiting   = 4  // steps that an error names
+	storeTimeout = 10 * time.Second
+)
 
 // Config describes a stage.
 type Config struct {
@@ -31,6 +38,18 @@ type Config struct {
 
 	Fenced bool  // the store refuses old tokens
 	Stock  int64 // the first count of each item in the store; default 100
+
+	// Args are the arguments of the client processes.
+	Args []string
+	// OutsideKills records the death of a client as a fault. Otherwise it fails the run.
+	OutsideKills bool
+
+	// Opened, if set, is given the stage before the script is.
+	Opened func(*Stage)
+	// Observe, if set, is told of each event in turn. It must not block, nor call the stage.
+	Observe func(history.Event)
+	// Narrate, if set, is given each sentence of [Stage.Say]. The script waits until it returns.
+	Narrate func(s *Stage, sentence string)
 }
 
 // Stage is the nodes, clients and store of one run. It is safe for concurrent use.
@@ -48,10 +67,19 @@ type Stage struct {
 	storage  *cluster.Cluster
 	record   *recorder
 	routines sync.WaitGroup
+	peers    []string // the nodes' addresses as a Sentinel knows them
+
+	collecting sync.Mutex // keeps the accesses in the store's order
+	store      *store.Store
+
+	mu      sync.Mutex
+	blows   []*blow  // the faults that have struck and are not undone, in order
+	waiting []string // the steps that were under way when the run stopped
 }
 
 // Run sets a stage, plays the script on it, removes everything that it started,
-// and returns what happened. With an error, the history is not whole.
+// and returns what happened. With an error, the history is what had happened
+// until then, and the error names the steps that were waiting.
 func Run(ctx context.Context, config Config, script func(*Stage)) (_ history.History, err error) {
 	config.Nodes, config.Clients, config.Stock = cmp.Or(config.Nodes, 5), cmp.Or(config.Clients, 2), cmp.Or(config.Stock, 100)
 	if drivers[config.Driver] == nil {
@@ -64,12 +92,13 @@ func Run(ctx context.Context, config Config, script func(*Stage)) (_ history.His
 	s.ctx, s.fail = context.WithCancelCause(ctx)
 	defer func() { err = errors.Join(err, s.close()) }()
 	if err := s.open(); err != nil {
-		return history.History{}, cmp.Or(context.Cause(s.ctx), err)
+		return history.History{}, cmp.Or(s.failure(), err)
+	}
+	if config.Opened != nil {
+		config.Opened(s)
 	}
 	script(s)
-	s.routines.Wait()
-	s.stopClients()
-	return s.history()
+	return s.finish()
 }
 
 func (s *Stage) open() (err error) {
@@ -82,8 +111,14 @@ func (s *Stage) open() (err error) {
 	if err := starting.Wait(); err != nil {
 		return err
 	}
+	for _, node := range s.Nodes() {
+		s.peers = append(s.peers, node.PeerAddr())
+	}
+	if s.store, err = store.Open(s.Store()); err != nil {
+		return err
+	}
 	for i := range s.config.Clients {
-		client, err := newClient(s, string(rune('A'+i)))
+		client, err := newClient(s, ClientName(i))
 		if err != nil {
 			return err
 		}
@@ -95,7 +130,7 @@ func (s *Stage) open() (err error) {
 	if err := starting.Wait(); err != nil {
 		return err
 	}
-	s.record, err = newRecorder()
+	s.record, err = newRecorder(s.config)
 	return err
 }
 
@@ -111,35 +146,79 @@ func (s *Stage) startNodes() (err error) {
 	return s.config.Prepare(s.ctx, s.nodes.Addrs())
 }
 
-func (s *Stage) storeConfig() store.Config {
-	return store.Config{Addr: s.storage.Nodes[0].Addr(), Fenced: s.config.Fenced, Initial: s.config.Stock}
+// OpenLinks opens a link to each node, as each client has. The caller closes them.
+func (s *Stage) OpenLinks() (link.Group, error) {
+	links, err := link.OpenAll(s.nodes.Addrs())
+	if err != nil || !s.config.Sentinel {
+		return links, err
+	}
+	if err := links[cluster.Sentinel].Translate(s.peers, links); err != nil {
+		links.Close()
+		return nil, err
+	}
+	return links, nil
 }
 
-func (s *Stage) history() (history.History, error) {
-	h := s.record.finish()
+// collectAccesses moves the store's journal into the history. It works after the
+// run has stopped too, since a broken run needs its history most.
+func (s *Stage) collectAccesses() error {
+	s.collecting.Lock()
+	defer s.collecting.Unlock()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), storeTimeout)
+	defer cancel()
+	accesses, err := s.store.Drain(ctx, s.record.clock.local)
+	s.record.accessed(accesses)
+	return err
+}
+
+// wasWaiting notes a step that the end of the run cut short.
+func (s *Stage) wasWaiting(step string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.waiting) < maxWaiting && !slices.Contains(s.waiting, step) {
+		s.waiting = append(s.waiting, step)
+	}
+}
+
+// failure returns why the run has stopped and what it was waiting for, or nil.
+func (s *Stage) failure() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err := context.Cause(s.ctx)
+	if err != nil && len(s.waiting) > 0 {
+		return fmt.Errorf("%w; it was waiting for %s", err, strings.Join(s.waiting, ", and "))
+	}
+	return err
+}
+
+// finish ends the script's jobs, and returns the history with its doubts.
+func (s *Stage) finish() (history.History, error) {
+	s.routines.Wait()
 	for _, client := range s.Clients {
-		h.Clients = append(h.Clients, client.name)
+		client.lastLook()
 	}
-	for i := range s.nodes.Nodes {
-		h.Nodes = append(h.Nodes, s.nodeName(i))
-	}
-	if err := context.Cause(s.ctx); err != nil {
-		return h, err
-	}
-	stock, err := store.Open(s.storeConfig())
+	s.stopClients()
+	err := errors.Join(s.failure(), s.collectAccesses())
 	if err != nil {
-		return h, err
+		s.record.dropOngoingCalms()
+		firstLine, _, _ := strings.Cut(err.Error(), "\n")
+		s.record.doubted(fmt.Sprintf("The run did not finish: %s.", strings.TrimSuffix(firstLine, ":")))
 	}
-	defer stock.Close()
-	h.Accesses, err = stock.Journal(s.ctx, s.record.clock.local)
-	return h, err
-}
-
-func (s *Stage) nodeName(i int) string {
+	h := s.History()
+	masters := make([]int, len(s.Nodes()))
+	for i := range masters {
+		masters[i] = i
+	}
 	if s.config.Sentinel {
-		return [...]string{cluster.Master: "master", cluster.Replica: "replica", cluster.Sentinel: "sentinel"}[i]
+		masters = masters[:cluster.Sentinel]
 	}
-	return fmt.Sprint("node ", i)
+	for _, client := range s.Clients {
+		granted := slices.ContainsFunc(h.Leases, func(l history.Lease) bool { return l.Client == client.name })
+		if granted && !client.reached(masters) {
+			h.Doubts = append(h.Doubts, client.name+" was granted a lock without using its links, so faults could not reach it.")
+		}
+	}
+	return h, err
 }
 
 func (s *Stage) stopClients() {
@@ -155,6 +234,9 @@ func (s *Stage) close() error {
 	s.stopClients()
 	for _, client := range s.Clients {
 		client.links.Close()
+	}
+	if s.store != nil {
+		s.store.Close()
 	}
 	var closing errgroup.Group
 	for _, nodes := range []*cluster.Cluster{s.nodes, s.storage} {
@@ -174,29 +256,3 @@ func (s *Stage) do(step func() error) {
 		s.fail(err)
 	}
 }
-
-// Stopped reports whether the run has failed or was cancelled. Loops in a script must watch it.
-func (s *Stage) Stopped() bool { return s.ctx.Err() != nil }
-
-// Sleep lets time pass.
-func (s *Stage) Sleep(d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-s.ctx.Done():
-	}
-}
-
-// Go plays part of a script beside the rest, and returns a function that waits
-// for it. The run does not end before it has.
-func (s *Stage) Go(part func()) (wait func()) {
-	done := make(chan struct{})
-	s.routines.Go(func() {
-		defer close(done)
-		part()
-	})
-	return func() { <-done }
-}
-
-// Calm demands progress: each name must be granted to somebody between now and
-// the call of end, or the checker reports a stall.
-func (s *Stage) Calm(names ...string) (end func()) { return s.record.calm(names) }

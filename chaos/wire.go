@@ -90,7 +90,11 @@ func newClock() (clock, error) {
 	return best, nil
 }
 
-func (c clock) instant(t time.Time) instant { return c.machine + instant(t.Sub(c.local)) }
+// instant keeps the zero time, and one in the far future, from overflowing.
+func (c clock) instant(t time.Time) instant {
+	const century = 100 * 365 * 24 * time.Hour
+	return max(0, c.machine+instant(min(t.Sub(c.local), century)))
+}
 
 func (c clock) now() instant { return c.instant(time.Now()) }
 

@@ -51,14 +51,14 @@ type Verdict string
 const (
 	Safe         Verdict = "safe"
 	Violated     Verdict = "violated"
-	Inconclusive Verdict = "inconclusive" // no violation, but too little happened to say
+	Inconclusive Verdict = "inconclusive" // no violation, but too little was seen to say
 )
 
 // Minimum is how much must have happened for a history to count as safe.
-// A history without a single grant never does.
+// A history without a single grant never does, nor one in which every fault missed.
 type Minimum struct {
-	Grants int
-	Faults int
+	Grants int `json:"grants"` // of leases that were valid at some time
+	Faults int `json:"faults"` // that were seen to strike
 }
 
 // Result is the judgement of one history.
@@ -74,19 +74,38 @@ type Result struct {
 
 // History judges h.
 func History(h history.History, minimum Minimum) Result {
-	result := Result{Grants: len(h.Leases), Faults: len(h.Faults)}
+	var result Result
+	for _, lease := range h.Leases {
+		if lease.WasValid() {
+			result.Grants++
+		}
+	}
+	missed := ""
+	for _, fault := range h.Faults {
+		if fault.Missed == "" {
+			result.Faults++
+		} else if missed == "" {
+			missed = fmt.Sprintf(" The fault %q was not seen to strike: %s.", fault.Kind, fault.Missed)
+		}
+	}
 	result.Accepted, result.Refused = countWrites(h.Accesses)
 	result.Violations = slices.Concat(leaseViolations(h.Leases), storeViolations(h.Accesses), stalls(h))
 	slices.SortStableFunc(result.Violations, func(a, b Violation) int { return cmp.Compare(a.Start, b.Start) })
 
-	minimum.Grants = max(minimum.Grants, 1)
+	minimum.Grants, minimum.Faults = max(minimum.Grants, 1), max(minimum.Faults, min(len(h.Faults), 1))
 	switch {
 	case len(result.Violations) > 0:
 		result.Verdict, result.Why = Violated, result.Violations[0].Text+"."
+	case len(h.Doubts) > 0:
+		result.Verdict, result.Why = Inconclusive, h.Doubts[0]
 	case result.Grants < minimum.Grants || result.Faults < minimum.Faults:
 		result.Verdict = Inconclusive
 		result.Why = fmt.Sprintf("Too little happened: %d of %d grants and %d of %d faults.",
 			result.Grants, minimum.Grants, result.Faults, minimum.Faults)
+		if never := len(h.Leases) - result.Grants; never > 0 {
+			result.Why += fmt.Sprintf(" Leases that were never valid: %d.", never)
+		}
+		result.Why += missed
 	default:
 		result.Verdict = Safe
 		result.Why = fmt.Sprintf("No rule was broken (grants: %d, faults: %d, writes accepted: %d, refused: %d).",
@@ -109,7 +128,9 @@ func stalls(h history.History) []Violation {
 	grants := map[string][]time.Duration{}
 	for _, lease := range h.Leases {
 		for _, name := range lease.Names {
-			grants[name] = append(grants[name], lease.Granted)
+			if lease.WasValid() {
+				grants[name] = append(grants[name], lease.Granted)
+			}
 		}
 	}
 	for _, times := range grants {

@@ -72,7 +72,7 @@ func overlaps(resource string, byGrant []claim) []Violation {
 	var found []Violation
 	var longest record
 	for _, c := range byGrant {
-		if c.End <= c.Granted {
+		if !c.WasValid() {
 			continue
 		}
 		if rival, ok := longest.rivalOf(c); ok && rival.End > c.Granted {

@@ -97,3 +97,17 @@ func (n *Node) ResumeReplication(ctx context.Context) error {
 	_, err := n.Do(ctx, "ACL", "SETUSER", "default", "+psync", "+sync")
 	return err
 }
+
+// ForgetOutage makes a replica whose replication is stalled forget since when. A
+// Sentinel then promotes it however long the stall has lasted.
+func (n *Node) ForgetOutage(ctx context.Context) error {
+	info, err := n.Info(ctx, "replication")
+	if err != nil || info["role"] != "slave" {
+		return err
+	}
+	if _, err := n.Do(ctx, "REPLICAOF", "NO", "ONE"); err != nil {
+		return err
+	}
+	_, err = n.Do(ctx, "REPLICAOF", info["master_host"], info["master_port"])
+	return err
+}

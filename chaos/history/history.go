@@ -20,6 +20,10 @@ type History struct {
 	Calms    []Calm        `json:"calms,omitempty"`
 	States   []State       `json:"states,omitempty"`
 	Keys     []Key         `json:"keys,omitempty"`
+
+	Notes []Note `json:"notes,omitempty"`
+	// Doubts are sentences that say why the history may not show all that happened.
+	Doubts []string `json:"doubts,omitempty"`
 }
 
 // Lease is one grant of a lock, as its holder saw it. It was valid from Granted
@@ -39,8 +43,12 @@ type Lease struct {
 	// The rest describes the holder, and has no bearing on a verdict.
 
 	Ending Ending        `json:"ending,omitempty"`
-	Done   time.Duration `json:"done,omitempty"` // when its work stopped, which may be after End
+	Done   time.Duration `json:"done,omitempty"`  // when its work stopped, which may be after End
+	Until  time.Duration `json:"until,omitempty"` // when it would expire, as its holder last said
 }
+
+// WasValid reports whether the lease was valid at any time.
+func (l Lease) WasValid() bool { return l.End > l.Granted }
 
 // Ending says how a lease ended.
 type Ending string
@@ -59,6 +67,7 @@ type Wait struct {
 	Names  []string      `json:"names"`
 	Start  time.Duration `json:"start"`
 	End    time.Duration `json:"end"`
+	Open   bool          `json:"open,omitempty"` // it is still waiting, in the history of a stage that runs on
 }
 
 // Access is one read or write of an item in the protected store. A write is
@@ -82,6 +91,17 @@ type Fault struct {
 	Nodes  []string      `json:"nodes,omitempty"`
 	Start  time.Duration `json:"start"`
 	End    time.Duration `json:"end"`
+	// Missed says why the fault was not seen to strike. Such a fault does not count.
+	Missed string `json:"missed,omitempty"`
+}
+
+// Pause is the Kind of the fault that stops a client's processes.
+const Pause = "pause"
+
+// Note is a sentence of narration. It has no bearing on a verdict.
+type Note struct {
+	At   time.Duration `json:"at"`
+	Text string        `json:"text"`
 }
 
 // Calm is a time when a majority was healthy and clients kept asking for

@@ -3,6 +3,7 @@ package link
 import (
 	"bytes"
 	"context"
+	"io"
 	"net"
 	"sync"
 	"time"
@@ -59,18 +60,22 @@ func (c *conn) serve(ctx context.Context) {
 	requests, replies := make(chan chunk, chunksInFlight), make(chan chunk, chunksInFlight)
 	pumps.Go(func() { c.read(ctx, c.client, toNode, requests) })
 	pumps.Go(func() { c.deliver(ctx, node, toNode, requests) })
-	pumps.Go(func() { c.read(ctx, node, toClient, replies) })
+	pumps.Go(func() { c.read(ctx, c.link.replies(node), toClient, replies) })
 	pumps.Go(func() { c.deliver(ctx, c.client, toClient, replies) })
 	pumps.Wait()
 }
 
 // read stamps bytes as they come, so that delays overlap instead of adding up.
-func (c *conn) read(ctx context.Context, from *net.TCPConn, way direction, queue chan<- chunk) {
+func (c *conn) read(ctx context.Context, from io.Reader, way direction, queue chan<- chunk) {
 	buffer := make([]byte, chunkSize)
 	for {
 		n, _ := from.Read(buffer) // on a socket, an error comes with no bytes
+		latency := c.link.currentFaults().latency(way)
+		if latency > 0 {
+			c.link.hits.Add(1)
+		}
 		select {
-		case queue <- chunk{bytes.Clone(buffer[:n]), time.Now().Add(c.link.currentFaults().latency(way))}:
+		case queue <- chunk{bytes.Clone(buffer[:n]), time.Now().Add(latency)}:
 		case <-ctx.Done():
 			return
 		}
@@ -96,6 +101,7 @@ func (c *conn) deliver(ctx context.Context, to *net.TCPConn, way direction, queu
 			return
 		}
 		if way == toClient && c.losesReply() {
+			c.link.hits.Add(1)
 			continue
 		}
 		// If the receiver is gone, the other direction ends by itself, after
@@ -120,6 +126,7 @@ func (c *conn) awaitUncut(ctx context.Context) bool {
 		if healed == nil {
 			return ctx.Err() == nil
 		}
+		c.link.hits.Add(1)
 		select {
 		case <-healed:
 		case <-ctx.Done():

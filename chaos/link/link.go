@@ -21,12 +21,13 @@ type Link struct {
 	listener net.Listener
 	workers  sync.WaitGroup
 
-	accepted, requestBytes atomic.Int64
+	accepted, requestBytes, hits atomic.Int64
 
 	mu     sync.Mutex
 	faults faults
 	conns  map[*conn]struct{}
 	closed bool
+	words  map[string]string // see Translate; never changed, only replaced
 }
 
 type direction int
@@ -57,6 +58,7 @@ type Stats struct {
 	Open         int   // connections now
 	Accepted     int64 // connections ever, refused ones too
 	RequestBytes int64 // delivered to the node
+	Hits         int64 // times that a fault held up, lost or broke something
 }
 
 // Open starts a link to the node at target, a host:port.
@@ -146,6 +148,7 @@ func (l *Link) Stats() Stats {
 		Open:         len(l.conns),
 		Accepted:     l.accepted.Load(),
 		RequestBytes: l.requestBytes.Load(),
+		Hits:         l.hits.Load(),
 	}
 }
 
@@ -160,6 +163,7 @@ func (l *Link) Close() {
 }
 
 func (l *Link) resetAll() {
+	l.hits.Add(int64(len(l.conns)))
 	for c := range l.conns {
 		c.reset()
 	}
@@ -180,6 +184,7 @@ func (l *Link) admit(client *net.TCPConn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed || l.faults.refuse {
+		l.hits.Add(1)
 		abort(client)
 		return
 	}

@@ -11,23 +11,23 @@ import (
 
 // The names of the drivers.
 const (
-	// quorumLock is package redlock, with the stage's TTL as its restart guard too.
-	quorumLock = "quorum"
-	// unguardedLock is quorumLock with UnsafeNoRestartGuard.
-	unguardedLock = "unguarded"
-	// singleLock is the common lock on one master: SET NX PX, with no renewal and no
-	// token. Given three nodes, it asks the third, a Sentinel, for the master.
-	singleLock = "single"
+	// QuorumDriver is package redlock, with the stage's TTL as its restart guard too.
+	QuorumDriver = "quorum"
+	// unguardedDriver is QuorumDriver with UnsafeNoRestartGuard.
+	unguardedDriver = "unguarded"
+	// SingleDriver is the common lock on one master: SET NX PX, with no renewal and no
+	// token. Given a Sentinel, it asks that for the master.
+	SingleDriver = "single"
 )
 
 // Drivers returns the drivers that the scenarios need, for [chaos.Serve].
 func Drivers() map[string]chaos.Driver {
-	return map[string]chaos.Driver{quorumLock: quorumDriver(false), unguardedLock: quorumDriver(true), singleLock: singleDriver}
+	return map[string]chaos.Driver{QuorumDriver: connectQuorum(false), unguardedDriver: connectQuorum(true), SingleDriver: connectSingle}
 }
 
-// quorumStage returns a stage of five initialised nodes for quorumLock.
-func quorumStage(ttl time.Duration) chaos.Config {
-	return chaos.Config{Driver: quorumLock, TTL: ttl, Prepare: func(ctx context.Context, nodes []string) error {
+// QuorumStage returns a stage of five initialised nodes for QuorumDriver.
+func QuorumStage(ttl time.Duration) chaos.Config {
+	return chaos.Config{Driver: QuorumDriver, TTL: ttl, Prepare: func(ctx context.Context, nodes []string) error {
 		client, err := redlock.New(redlock.Config{Nodes: nodes, TTL: ttl, RestartGuard: ttl, Logger: slog.New(slog.DiscardHandler)})
 		if err != nil {
 			return err
@@ -37,7 +37,7 @@ func quorumStage(ttl time.Duration) chaos.Config {
 	}}
 }
 
-func quorumDriver(unguarded bool) chaos.Driver {
+func connectQuorum(unguarded bool) chaos.Driver {
 	return func(target chaos.Target) (chaos.Lock, error) {
 		client, err := redlock.New(redlock.Config{
 			Nodes: target.Nodes, TTL: target.TTL, RestartGuard: target.TTL, UnsafeNoRestartGuard: unguarded,

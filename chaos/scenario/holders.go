@@ -4,6 +4,7 @@ package scenario
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/quorumlock/quorumlock/chaos"
@@ -11,69 +12,76 @@ import (
 	"github.com/quorumlock/quorumlock/chaos/history"
 )
 
-// validity is how long the protocol lets a holder trust a grant: the TTL less drift.
-const validity = ttl - (ttl/100 + 2*time.Millisecond)
-
-var pauses = []time.Duration{ttl * 25 / 100, ttl * 60 / 100, ttl * 95 / 100, ttl * 105 / 100, ttl * 150 / 100}
-
-func gcPause() Scenario {
-	minimum := check.Minimum{Grants: 2 * len(pauses), Faults: len(pauses)}
-	script := func(s *chaos.Stage) {
-		for _, length := range pauses {
-			pauseBeforeWrite(s, length)
+func (o Options) gcPause() Scenario {
+	pauses := o.pausesOf(25, 60, 95, 105, 150)
+	plain := Setup{
+		Name:       "plain store",
+		Prediction: "A pause within the TTL does no harm.",
+		Stage:      o.quorum(o.TTL),
+		Script:     pauseHolder(pauses),
+		Minimum:    check.Minimum{Grants: 2 * len(pauses), Faults: len(pauses)},
+		Measure:    func(h history.History) (string, bool) { return measureBoundary(h, pauses, o.TTL) },
+	}
+	guarded := plain
+	guarded.Name, guarded.Stage = "store that checks tokens", fenced(plain.Stage)
+	if slices.Max(pauses) > o.TTL {
+		plain.Prediction = "Short pauses do no harm. After a long one B has been in, and A's write destroys B's."
+		plain.Expect = corrupted
+		guarded.Prediction = "Short pauses do no harm. After a long one B has been in, and the store refuses A's write."
+		guarded.Measure = func(h history.History) (string, bool) {
+			finding, ok := measureBoundary(h, pauses, o.TTL)
+			return finding, ok && refusedWrites(h) > 0
 		}
 	}
 	return Scenario{
 		Name:    "gc-pause",
-		Summary: "A stops between its read and its write, for longer each time, while B waits.",
-		Setups: []Setup{{
-			Name:       "plain store",
-			Prediction: "Short pauses do no harm. After a long one B has been in, and A's write destroys B's.",
-			Stage:      quorumStage(ttl),
-			Script:     script,
-			Expect:     corrupted,
-			Minimum:    minimum,
-			Measure:    measureBoundary,
-		}, {
-			Name:       "store that checks tokens",
-			Prediction: "Short pauses do no harm. After a long one B has been in, and the store refuses A's write.",
-			Stage:      fenced(quorumStage(ttl)),
-			Script:     script,
-			Minimum:    minimum,
-			Measure: func(h history.History) (string, bool) {
-				finding, ok := measureBoundary(h)
-				return finding, ok && count(h, refused) > 0
-			},
-		}},
+		Summary: "A stops between its read and its write, while B waits.",
+		Setups:  []Setup{plain, guarded},
+		Trial:   Trial{Script: pauseHolder(o.pausesOf(150)), TTL: o.TTL, Minimum: aHandover},
+	}
+}
+
+func pauseHolder(pauses []time.Duration) func(*chaos.Stage) {
+	return func(s *chaos.Stage) {
+		for _, length := range pauses {
+			pauseBeforeWrite(s, length)
+		}
 	}
 }
 
 func pauseBeforeWrite(s *chaos.Stage, length time.Duration) {
 	a, b := s.Clients[0], s.Clients[1]
+	s.Say(fmt.Sprintf("A takes the lock, reads the stock, and stops for %v, with a TTL of %v. B asks for the lock.", length, s.TTL()))
 	holder := a.Lock(stock)
 	holder.Read()
 	resume := a.Pause()
-	rival := b.Ask(stock)
-	awaitRival := s.Go(func() { rival.Sell() })
+	rival, answered := demand(s, b, length+patience(s))
+	awaitRival := s.Go(func() {
+		<-answered
+		rival.Sell()
+	})
 	s.Sleep(length)
-	if length > ttl {
-		awaitRival() // done already, unless the machine is busy
+	if length > s.TTL() {
+		awaitRival() // It is done already, unless the machine is busy.
+		s.Say("A's lease has run out, and B has sold. Now A wakes, and writes what it worked out before the pause.")
+	} else {
+		s.Note("A wakes within its TTL, and writes.")
 	}
 	resume()
 	holder.Write()
-	s.Sleep(ttl / 5) // to see whether the watchdog has saved the lease
+	s.Sleep(s.TTL() / 5) // This shows whether a renewal has saved the lease.
 	holder.Unlock()
 	awaitRival()
 }
 
-// measureBoundary finds between which pauses A began to lose its lease. It must
-// survive the shortest, and none past validity; between them it races the watchdog.
-func measureBoundary(h history.History) (string, bool) {
+// measureBoundary finds between which pauses A began to lose its lease. It must survive
+// half the TTL, and nothing past validity; between them it races the watchdog.
+func measureBoundary(h history.History, pauses []time.Duration, ttl time.Duration) (string, bool) {
+	validity := ttl - (ttl/100 + 2*time.Millisecond)
 	var survived, lost time.Duration
-	leases := leasesOf(h, "A")
-	ok := leases[0].Ending == history.Released
-	for i, lease := range leases {
-		ok = ok && (pauses[i] < validity || lease.Ending == history.Lost)
+	ok := true
+	for i, lease := range leasesOf(h, "A") {
+		ok = ok && (pauses[i] > ttl/2 || lease.Ending == history.Released) && (pauses[i] < validity || lease.Ending == history.Lost)
 		switch length := h.Faults[i].End - h.Faults[i].Start; {
 		case lease.Ending == history.Released:
 			survived = max(survived, length)
@@ -81,88 +89,76 @@ func measureBoundary(h history.History) (string, bool) {
 			lost = length
 		}
 	}
-	return fmt.Sprintf("Measured boundary: a pause of %v was survived, one of %v was not. Computed: %v after a grant or renewal (TTL %v less drift).",
-		ms(survived), ms(lost), validity, ttl), ok
+	measured := fmt.Sprintf("a pause of %v was survived, one of %v was not", ms(survived), ms(lost))
+	if lost == 0 {
+		measured = fmt.Sprintf("a pause of %v was survived", ms(survived))
+	} else if survived == 0 {
+		measured = fmt.Sprintf("a pause of %v was not survived", ms(lost))
+	}
+	return fmt.Sprintf("Measured boundary: %s. Computed: %v after a grant or renewal (TTL %v less drift).", measured, validity, ttl), ok
 }
 
-func partition() Scenario {
-	script := func(heed bool) func(*chaos.Stage) {
-		return func(s *chaos.Stage) {
-			a, b := s.Clients[0], s.Clients[1]
-			holder := a.Lock(stock)
-			holder.Read()
-			settle(s)
-			heal := a.Cut(0, 1, 2)
-			sellSlowly(s, b.Lock(stock))
-			s.Sleep(ttl / 5)
-			if !heed || holder.Valid() {
-				holder.Write()
-			}
-			heal()
-			holder.Unlock()
-		}
-	}
+func (o Options) partition() Scenario {
 	return Scenario{
 		Name:    "partition",
-		Summary: "A is cut off from three of five nodes, and its renewals time out. It can still reach the store.",
+		Summary: "A is cut off from a majority of the nodes, and its renewals time out. It can still reach the store.",
 		Setups: []Setup{{
 			Name:       "a job that ignores its lease",
 			Prediction: "A's lease ends before B's begins, but A writes all the same and destroys B's write.",
-			Stage:      quorumStage(ttl),
-			Script:     script(false),
+			Stage:      o.quorum(o.TTL),
+			Script:     cutOff{careless: true}.script,
 			Expect:     corrupted,
 			Minimum:    aHandover,
 			Measure:    measureHandover,
 		}, {
 			Name:       "a job that heeds its lease",
 			Prediction: "A is told before B is granted, and does not write.",
-			Stage:      quorumStage(ttl),
-			Script:     script(true),
+			Stage:      o.quorum(o.TTL),
+			Script:     cutOff{}.script,
 			Minimum:    aHandover,
 			Measure:    measureHandover,
 		}},
+		Trial: Trial{Script: cutOff{knock: true}.script, TTL: o.TTL, Minimum: aHandover},
 	}
 }
 
-func stuckHolder() Scenario {
-	const maxHold = 3 * ttl / 2
-	stage := quorumStage(ttl)
-	stage.Clients = 3
-	script := func(maxHold, patience time.Duration) func(*chaos.Stage) {
-		return func(s *chaos.Stage) {
-			stuck := s.Clients[0].Lock(chaos.Request{Names: stock.Names, MaxHold: maxHold})
-			settle(s)
-			endCalm := s.Calm(stock.Names...)
-			next := s.Clients[1].Ask(within(patience, stock))
-			granted := next.Read()
-			endCalm()
-			if !granted {
-				return
-			}
-			settle(s)
-			third := s.Clients[2].Ask(stock)
-			awaitThird := s.Go(func() { sellSlowly(s, third) })
-			stuck.Unlock()
-			s.Sleep(ttl + ttl/5) // had that freed the lock, C would enter and B's renewal fail
-			next.Write()
-			next.Unlock()
-			awaitThird()
-		}
+// cutOff is the script of a partition.
+type cutOff struct {
+	careless bool
+	// knock has A ask for another lock, so that the cut is seen to strike even if A never renews.
+	knock bool
+}
+
+func (c cutOff) script(s *chaos.Stage) {
+	a := s.Clients[0]
+	s.Say("A takes the lock and reads the stock.")
+	holder := begin(s, stock)
+	s.Say("A is cut off from a majority of the nodes, and B asks for the lock.")
+	heal := a.Cut(span(0, majority(len(s.Nodes())))...)
+	if c.knock {
+		s.Go(func() { a.Ask(chaos.Request{Names: []string{"other"}, Wait: s.TTL()}).Unlock() })
 	}
+	intrusion{holder: holder, work: patience(s), careless: c.careless, heal: heal}.play(s)
+}
+
+func (o Options) stuckHolder() Scenario {
+	maxHold := 3 * o.TTL / 2
+	stage := o.quorum(o.TTL)
+	stage.Clients = 3
 	return Scenario{
 		Name:    "stuck-holder",
-		Summary: "A's job hangs, while its process stays healthy and its watchdog goes on renewing.",
+		Summary: "A's job hangs while its process stays healthy, and unlocks when it is too late.",
 		Setups: []Setup{{
 			Name:       "no max hold",
-			Prediction: "A keeps the lock, and B never gets it.",
+			Prediction: "A's watchdog goes on renewing, and B never gets the lock.",
 			Stage:      stage,
-			Script:     script(0, 4*ttl),
+			Script:     hang(0),
 			Expect:     []check.Kind{check.Stall},
 		}, {
 			Name:       fmt.Sprint("max hold of ", maxHold),
 			Prediction: "A's lease ends and B gets the lock. A's late unlock leaves B alone.",
 			Stage:      stage,
-			Script:     script(maxHold, 10*ttl),
+			Script:     hang(maxHold),
 			Minimum:    check.Minimum{Grants: 3},
 			Measure: func(h history.History) (string, bool) {
 				a, b := h.Leases[0], h.Leases[1]
@@ -170,5 +166,29 @@ func stuckHolder() Scenario {
 					a.Ending == history.Lost && b.Ending == history.Released && b.Granted < a.Done && a.Done < b.End
 			},
 		}},
+		Trial: Trial{Script: hang(maxHold), TTL: o.TTL, Clients: 3, Minimum: check.Minimum{Grants: 3}},
+	}
+}
+
+func hang(maxHold time.Duration) func(*chaos.Stage) {
+	return func(s *chaos.Stage) {
+		s.Say("A takes the lock and hangs. B asks for the lock.")
+		stuck := s.Clients[0].Lock(chaos.Request{Names: stock.Names, MaxHold: maxHold})
+		settle(s)
+		next, answered := demand(s, s.Clients[1], maxHold+patience(s))
+		<-answered
+		if !next.Read() {
+			return
+		}
+		s.Note("B has the lock, and C asks for it. Now A comes round, and unlocks.")
+		awaitThird := s.Go(func() { serve(s, s.Clients[2]) })
+		beat(s)
+		stuck.Unlock()
+		s.Sleep(s.TTL() + s.TTL()/5) // Had that freed the lock, C would enter and B's renewal fail.
+		if next.Valid() {
+			next.Write()
+		}
+		next.Unlock()
+		awaitThird()
 	}
 }

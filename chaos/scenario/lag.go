@@ -12,7 +12,7 @@ import (
 // did not plan. So the pauses are measured, and a run that they spoiled is played again.
 const (
 	// maxLag, suffered at each hop of a renewal and its reply, uses up a lease.
-	maxLag     = ttl / 10
+	maxLag     = defaultTTL / 10
 	maxReplays = 2
 )
 

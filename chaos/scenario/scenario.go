@@ -6,6 +6,7 @@
 package scenario
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,14 +20,28 @@ import (
 	"github.com/quorumlock/quorumlock/chaos/history"
 )
 
-// setupTimeout ends a run that hangs. Those that work take a few seconds.
-const setupTimeout = time.Minute
-
 // Scenario is one misfortune, and the set-ups that meet it.
 type Scenario struct {
 	Name    string
 	Summary string
 	Setups  []Setup
+	Trial   Trial
+
+	options Options // as given, so that a saved outcome can be played again
+}
+
+// Trial is a scenario as an audit plays it: on any lock, and with no prediction.
+type Trial struct {
+	Script  func(*chaos.Stage)
+	Minimum check.Minimum
+
+	TTL         time.Duration
+	SentinelTTL time.Duration // if another is needed under a Sentinel
+	Clients     int
+	FakeClock   bool
+
+	NeedsRenewal bool
+	Unavoidable  bool // no lock that rests on expiry can keep a second holder out
 }
 
 // Setup is one side of a scenario.
@@ -41,6 +56,10 @@ type Setup struct {
 	// Measure, if set, reads the rest of the prediction off the history. It
 	// returns what it found, and whether that was predicted.
 	Measure func(history.History) (finding string, ok bool)
+	// Timeout ends a run that hangs. The default suits the TTL. A run with a narrator has none.
+	Timeout time.Duration
+
+	round *Round
 }
 
 // Status says how a run compares with its prediction.
@@ -56,13 +75,17 @@ const (
 
 // Run is the outcome of a [Setup].
 type Run struct {
-	Name       string           `json:"name"`
-	Prediction string           `json:"prediction"`
-	Status     Status           `json:"status"`
-	Error      string           `json:"error,omitempty"`
-	Finding    string           `json:"finding,omitempty"`
-	Result     *check.Result    `json:"result,omitempty"`  // nil with an Error
-	History    *history.History `json:"history,omitempty"` // likewise
+	Name       string        `json:"name"`
+	Prediction string        `json:"prediction"`
+	Expect     []check.Kind  `json:"expect,omitempty"`
+	Minimum    check.Minimum `json:"minimum,omitzero"`
+	Round      *Round        `json:"round,omitempty"` // of a soak
+
+	Status  Status           `json:"status"`
+	Error   string           `json:"error,omitempty"`
+	Finding string           `json:"finding,omitempty"`
+	Result  *check.Result    `json:"result,omitempty"`  // nil if the stage was never set
+	History *history.History `json:"history,omitempty"` // likewise
 
 	Lag     time.Duration `json:"lag"`               // the longest that the machine kept the harness waiting
 	Replays int           `json:"replays,omitempty"` // earlier tries that such lag spoiled
@@ -81,57 +104,70 @@ func (r Run) Caveat() string {
 
 // Outcome is the outcome of a [Scenario].
 type Outcome struct {
-	Scenario string `json:"scenario"`
-	Summary  string `json:"summary"`
-	Runs     []Run  `json:"runs"`
-}
-
-// All returns every scenario but the soak.
-func All() []Scenario {
-	return []Scenario{failover(), gcPause(), longJob(), nodeLoss(), partition(), restart(), clockJump(), stuckHolder()}
+	Scenario string  `json:"scenario"`
+	Summary  string  `json:"summary"`
+	Options  Options `json:"options,omitzero"`
+	Runs     []Run   `json:"runs"`
 }
 
 // Play runs the set-ups at the same time, each on nodes of its own. A nil
 // backend means local processes.
 func (s Scenario) Play(ctx context.Context, backend cluster.Backend) Outcome {
-	outcome := Outcome{Scenario: s.Name, Summary: s.Summary, Runs: make([]Run, len(s.Setups))}
+	outcome := Outcome{Scenario: s.Name, Summary: s.Summary, Options: s.options, Runs: make([]Run, len(s.Setups))}
 	var playing sync.WaitGroup
 	for i, setup := range s.Setups {
-		playing.Go(func() { outcome.Runs[i] = setup.play(ctx, backend, setupTimeout) })
+		playing.Go(func() { outcome.Runs[i] = setup.play(ctx, backend) })
 	}
 	playing.Wait()
-	for i, setup := range s.Setups { // one at a time, to spare the machine
-		for replays := 1; replays <= maxReplays && setup.spoiled(outcome.Runs[i]); replays++ {
-			outcome.Runs[i] = setup.play(ctx, backend, setupTimeout)
+	for i, setup := range s.Setups { // One goes at a time, to spare the machine.
+		for replays := 1; replays <= maxReplays && ctx.Err() == nil && setup.spoiled(outcome.Runs[i]); replays++ {
+			outcome.Runs[i] = setup.play(ctx, backend)
 			outcome.Runs[i].Replays = replays
 		}
 	}
 	return outcome
 }
 
-func (s Setup) play(ctx context.Context, backend cluster.Backend, limit time.Duration) Run {
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the run had not ended after %v", limit))
-	defer cancel()
+// timeoutFor ends a run that hangs. Those that work take about ten TTLs.
+func timeoutFor(ttl time.Duration) time.Duration { return time.Minute + 30*ttl }
+
+func (s Setup) play(ctx context.Context, backend cluster.Backend) Run {
+	if s.Stage.Narrate == nil { // A presenter may take any time.
+		limit := cmp.Or(s.Timeout, timeoutFor(s.Stage.TTL))
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("the run had not ended after %v", limit))
+		defer cancel()
+	}
 	s.Stage.Cluster.Backend = backend
 	var lag time.Duration
 	h, err := chaos.Run(ctx, s.Stage, func(stage *chaos.Stage) { lag = measureLag(func() { s.Script(stage) }) })
+	if err != nil {
+		s.Measure = nil // It relies on the script's having been played out.
+	}
+	run := s.Judge(h)
+	run.Lag = lag
 	if err == nil {
-		run := s.judge(h)
-		run.Lag = lag
 		return run
 	}
-	run := Run{Name: s.Name, Prediction: s.Prediction, Status: Broken, Error: err.Error()}
+	run.Status, run.Error = Broken, err.Error()
 	if errors.Is(err, cluster.ErrUnavailable) {
 		run.Status = NotRun
+	}
+	if h.Length == 0 {
+		run.Result, run.History = nil, nil
 	}
 	return run
 }
 
-func (s Setup) judge(h history.History) Run {
+// Judge compares a history of the set-up's script with its prediction.
+func (s Setup) Judge(h history.History) Run {
 	result := check.History(h, s.Minimum)
-	run := Run{Name: s.Name, Prediction: s.Prediction, Status: NotAsPredicted, Result: &result, History: &h}
-	ok := result.Grants >= max(s.Minimum.Grants, 1) && result.Faults >= s.Minimum.Faults
-	if ok && s.Measure != nil { // which may rely on the minimum
+	run := Run{
+		Name: s.Name, Prediction: s.Prediction, Expect: s.Expect, Minimum: s.Minimum, Round: s.round,
+		Status: NotAsPredicted, Result: &result, History: &h,
+	}
+	ok := result.Verdict != check.Inconclusive && result.Grants >= max(s.Minimum.Grants, 1) && result.Faults >= s.Minimum.Faults
+	if ok && s.Measure != nil { // It may rely on the minimum.
 		run.Finding, ok = s.Measure(h)
 	}
 	if ok && slices.Equal(result.Kinds(), slices.Sorted(slices.Values(s.Expect))) {
@@ -139,60 +175,3 @@ func (s Setup) judge(h history.History) Run {
 	}
 	return run
 }
-
-// What the scenarios share.
-
-// ttl is short so that runs are, and long enough for a busy machine.
-const ttl = time.Second
-
-var (
-	stock = chaos.Request{Names: []string{"stock"}}
-
-	// corrupted is what a late write does to a store that checks nothing.
-	corrupted = []check.Kind{check.StaleWrite, check.LostUpdate}
-	// twoHolders is the same, from a holder whose lease was still valid.
-	twoHolders = append([]check.Kind{check.Overlap}, corrupted...)
-
-	// aHandover is the least that shows anything: a holder, a fault and a rival.
-	aHandover = check.Minimum{Grants: 2, Faults: 1}
-)
-
-func fenced(config chaos.Config) chaos.Config {
-	config.Fenced = true
-	return config
-}
-
-func within(wait time.Duration, request chaos.Request) chaos.Request {
-	request.Wait = wait
-	return request
-}
-
-// settle waits for a renewal, by which time the key is on every node in reach
-// and not just on the first majority that answered.
-func settle(s *chaos.Stage) { s.Sleep(ttl / 2) }
-
-// sellSlowly is a job that lasts long enough to be seen on a timeline.
-func sellSlowly(s *chaos.Stage, job *chaos.Job) {
-	job.Read()
-	s.Sleep(ttl / 5)
-	job.Write()
-	job.Unlock()
-}
-
-// leasesOf returns a client's leases, in the order of their grants.
-func leasesOf(h history.History, client string) []history.Lease {
-	return slices.DeleteFunc(slices.Clone(h.Leases), func(lease history.Lease) bool { return lease.Client != client })
-}
-
-func count(h history.History, matches func(history.Access) bool) (n int) {
-	for _, access := range h.Accesses {
-		if matches(access) {
-			n++
-		}
-	}
-	return n
-}
-
-func refused(access history.Access) bool { return access.Write && access.Refused }
-
-func ms(d time.Duration) time.Duration { return d.Round(time.Millisecond) }

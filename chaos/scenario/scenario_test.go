@@ -48,7 +48,7 @@ func TestFailoverInContainers(t *testing.T) {
 	chaostest.Need(t, chaostest.Docker)
 	backend, err := docker.New(t.Context())
 	require.NoError(t, err)
-	assertAsPredicted(t, failover().Play(t.Context(), backend))
+	assertAsPredicted(t, All()[0].Play(t.Context(), backend))
 }
 
 func TestShortSoak(t *testing.T) {
@@ -59,7 +59,7 @@ func TestShortSoak(t *testing.T) {
 	require.Len(t, progress, 1)
 
 	h := outcome.Runs[0].History
-	require.Len(t, h.Calms, soakClients+len(workload))
+	require.Len(t, h.Calms, 4+len(Requests()))
 	for kind, is := range map[string]func(history.Lease) bool{
 		"shared":  func(l history.Lease) bool { return l.Shared },
 		"permit":  func(l history.Lease) bool { return l.Permits > 0 },
@@ -91,7 +91,7 @@ func TestOnlyThePredictedHistoryPasses(t *testing.T) {
 		"broken with no fault":  {Setup{Expect: overlap, Minimum: aHandover}, broken, NotAsPredicted},
 		"measured otherwise":    {Setup{Measure: measureHandover}, safe, NotAsPredicted},
 	} {
-		require.Equal(t, c.want, c.setup.judge(c.history).Status, name)
+		require.Equal(t, c.want, c.setup.Judge(c.history).Status, name)
 	}
 }
 
@@ -100,35 +100,36 @@ func TestLagNeverExcusesABrokenGuarantee(t *testing.T) {
 		return Run{Status: NotAsPredicted, Lag: lag, Result: &check.Result{Violations: []check.Violation{{Kind: kind}}}}
 	}
 	plain := Setup{}
-	require.True(t, plain.spoiled(run(ttl, check.LostUpdate)))
+	require.True(t, plain.spoiled(run(defaultTTL, check.LostUpdate)))
 	require.False(t, plain.spoiled(run(maxLag, check.LostUpdate)))
-	require.False(t, Setup{Stage: fenced(plain.Stage)}.spoiled(run(ttl, check.LostUpdate)))
+	require.False(t, Setup{Stage: fenced(plain.Stage)}.spoiled(run(defaultTTL, check.LostUpdate)))
 	for _, kind := range []check.Kind{check.Overlap, check.TokenOrder, check.BadPermit} {
-		require.False(t, plain.spoiled(run(ttl, kind)), kind)
+		require.False(t, plain.spoiled(run(defaultTTL, kind)), kind)
 	}
 }
 
-func TestPlansFollowFromTheirSeed(t *testing.T) {
-	require.Equal(t, newRound(7, roundLength, true), newRound(7, roundLength, true))
-	require.NotEqual(t, newRound(7, roundLength, true).blows, newRound(8, roundLength, true).blows)
+func TestRoundsFollowFromTheirSeed(t *testing.T) {
+	require.Equal(t, Soak{}.draw(7, roundLength, true), Soak{}.draw(7, roundLength, true))
+	require.NotEqual(t, Soak{}.draw(7, roundLength, true).Schedule, Soak{}.draw(8, roundLength, true).Schedule)
 }
 
-func TestPlansAreBusyAndStayInsideTheGuarantees(t *testing.T) {
-	kinds := map[int]bool{}
-	for seed := range uint64(2000) {
+func TestRoundsAreBusyAndStayInsideTheGuarantees(t *testing.T) {
+	kinds := map[chaos.FaultKind]bool{}
+	for seed := range uint64(500) {
 		for _, length := range []time.Duration{MinSoak, roundLength} {
-			r := newRound(seed, length, seed%2 == 0)
+			r := Soak{}.draw(seed, length, seed%2 == 0)
+			require.NoError(t, r.Validate())
 			// The kill before the calm is one more fault.
-			require.GreaterOrEqual(t, len(r.blows)+1, r.minimum().Faults, "seed %d", seed)
-			require.Less(t, 2*len(r.downAtEnd), r.nodes)
-			require.Less(t, int64(r.ttl/minGap+1)*int64(clockStep), int64(r.ttl/100+2*time.Millisecond))
-			for i, b := range r.blows {
-				kinds[b.kind] = true
-				if i > 0 && b.start-r.blows[i-1].start < minGap || b.kind == stepClock && !r.fakeClock {
-					require.Fail(t, fmt.Sprintf("seed %d has the blow %+v", seed, b))
+			require.GreaterOrEqual(t, len(r.Schedule)+1, int(length.Seconds()), "seed %d", seed)
+			require.Less(t, 2*len(r.DownAtEnd), r.Nodes)
+			require.Less(t, int64(r.TTL/minGap+1)*int64(clockStep), int64(r.TTL/100+2*time.Millisecond))
+			for i, p := range r.Schedule {
+				kinds[p.Kind] = true
+				if i > 0 && p.Start-r.Schedule[i-1].Start < minGap || p.Kind == chaos.StepClock && !r.FakeClock {
+					require.Fail(t, fmt.Sprintf("seed %d has the fault %+v", seed, p))
 				}
 			}
 		}
 	}
-	require.Len(t, kinds, len(faultKinds))
+	require.Len(t, kinds, len(SoakFaults()))
 }

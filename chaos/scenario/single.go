@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"slices"
 	"time"
 
@@ -22,13 +23,13 @@ var (
 	errExpired   = errors.New("the lease has expired")
 )
 
-// single is the driver of singleLock. It is correct for as long as its master lives.
+// single is the driver of SingleDriver. It is correct for as long as its master lives.
 type single struct {
 	target chaos.Target
 	nodes  []rueidis.Client
 }
 
-func singleDriver(target chaos.Target) (chaos.Lock, error) {
+func connectSingle(target chaos.Target) (chaos.Lock, error) {
 	s := single{target: target}
 	for _, addr := range target.Nodes {
 		client, err := rueidis.NewClient(rueidis.ClientOption{
@@ -43,7 +44,7 @@ func singleDriver(target chaos.Target) (chaos.Lock, error) {
 }
 
 func (s single) lock(ctx context.Context, request chaos.Request, work func(chaos.Lease)) error {
-	name, owner := request.Names[0], rand.Text()
+	name, owner := request.Names[0], fmt.Sprintf("single:%d:%s", os.Getpid(), rand.Text())
 	for {
 		until := time.Now().Add(s.target.TTL)
 		master, err := s.master(ctx)
@@ -63,15 +64,15 @@ func (s single) lock(ctx context.Context, request chaos.Request, work func(chaos
 }
 
 func (s single) master(ctx context.Context) (rueidis.Client, error) {
-	if len(s.nodes) <= cluster.Sentinel {
+	if s.target.MasterName == "" {
 		return s.nodes[0], nil
 	}
 	sentinel := s.nodes[cluster.Sentinel]
-	addr, err := sentinel.Do(ctx, sentinel.B().SentinelGetMasterAddrByName().Master(cluster.MasterName).Build()).AsStrSlice()
+	addr, err := sentinel.Do(ctx, sentinel.B().SentinelGetMasterAddrByName().Master(s.target.MasterName).Build()).AsStrSlice()
 	if err != nil {
 		return nil, err
 	}
-	i := slices.Index(s.target.Peers, net.JoinHostPort(addr[0], addr[1]))
+	i := slices.Index(s.target.Nodes, net.JoinHostPort(addr[0], addr[1]))
 	if i < 0 {
 		return nil, fmt.Errorf("the Sentinel names an unknown master, %v", addr)
 	}

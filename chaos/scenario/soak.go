@@ -3,8 +3,6 @@ package scenario
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
-	"sync/atomic"
 	"time"
 
 	"github.com/quorumlock/quorumlock/chaos"
@@ -12,18 +10,17 @@ import (
 	"github.com/quorumlock/quorumlock/chaos/cluster"
 )
 
-// SoakSummary describes the soak, as a [Scenario]'s Summary does.
-const SoakSummary = "Clients contend for every kind of lock under seeded random faults, all inside the guarantees."
+// SoakName and SoakSummary describe the soak, as a [Scenario]'s Name and Summary do.
+const (
+	SoakName    = "soak"
+	SoakSummary = "Clients contend for every kind of lock under seeded random faults."
+)
 
 const (
 	// MinSoak is the shortest soak: in less, too little happens for a verdict.
 	MinSoak = 5 * time.Second
 
-	roundLength      = 30 * time.Second
-	soakClients      = 4
-	workersPerClient = 3
-	// calmLimit is many times what a guard, an expiry and a reconnect take together.
-	calmLimit = 20 * time.Second
+	roundLength = 30 * time.Second
 )
 
 // Soak is a long run of random faults. It is played in rounds of at most 30 s,
@@ -31,11 +28,68 @@ const (
 // Round i has the seed Seed + i, which fixes its nodes, TTL and faults, though
 // not how the clients interleave.
 type Soak struct {
+	Options
 	Seed     uint64
 	Duration time.Duration   // spent under faults; at least MinSoak
 	Backend  cluster.Backend // nil means local processes
+	Subject  *Subject        // nil means the quorum lock
+	// Shrink is how long a failing round may be played again with fewer faults.
+	Shrink time.Duration
 	// Progress, if set, is called after each round.
 	Progress func(SoakProgress)
+}
+
+// Subject is the lock that a [Soak] tries, and what it is asked for.
+type Subject struct {
+	Stage    func(ttl time.Duration) chaos.Config
+	Nodes    int // unless the soak may choose
+	Clients  int
+	Workload chaos.Workload
+	Calm     time.Duration // see [Round]
+	// Failure returns the violation that is held against the lock, if a run has one.
+	Failure func(Run) (check.Violation, bool)
+}
+
+// Requests returns what a soak's clients ask for: every kind of lock and every way
+// to wait, on few enough names that they meet.
+func Requests() []chaos.Request {
+	return []chaos.Request{
+		{Names: []string{"a"}},
+		{Names: []string{"b"}},
+		{Names: []string{"a"}, Fixed: true},
+		{Names: []string{"b"}, Spin: true},
+		{Names: []string{"c"}, MaxHold: 300 * time.Millisecond},
+		{Names: []string{"a", "b"}},
+		{Names: []string{"c", "b", "c"}},
+		{Names: []string{"queue"}, Fair: true},
+		{Names: []string{"queue"}, Fair: true, Fixed: true},
+		{Names: []string{"document"}},
+		{Names: []string{"document"}, Shared: true},
+		{Names: []string{"document"}, Shared: true, Fixed: true},
+		{Names: []string{"pool"}, Permits: 2},
+		{Names: []string{"pool"}, Permits: 2, Fixed: true},
+		{Names: []string{"leader"}, Lead: true},
+	}
+}
+
+func (s Soak) subject() *Subject {
+	if s.Subject != nil {
+		return s.Subject
+	}
+	return &Subject{
+		Stage:    func(ttl time.Duration) chaos.Config { return fenced(QuorumStage(ttl)) },
+		Clients:  4,
+		Workload: chaos.Workload{Requests: Requests(), Workers: 3, Careless: true},
+		Calm:     20 * time.Second, // This is many times what a guard, an expiry and a reconnect take together.
+		Failure:  firstViolation,
+	}
+}
+
+func firstViolation(run Run) (check.Violation, bool) {
+	if run.Result == nil || len(run.Result.Violations) == 0 {
+		return check.Violation{}, false
+	}
+	return run.Result.Violations[0], true
 }
 
 // SoakProgress is the sum of the rounds so far.
@@ -45,32 +99,51 @@ type SoakProgress struct {
 	Last                              Run
 }
 
-// Play stops at the first round that is not safe. The outcome has the last round only.
+// Play stops at the first round that fails. The outcome has the last round, and
+// after it the shrunk one, if fewer faults were found to fail too.
 func (s Soak) Play(ctx context.Context) Outcome {
 	length := max(s.Duration, MinSoak)
 	total := SoakProgress{Rounds: int((length-1)/roundLength) + 1}
 	length /= time.Duration(total.Rounds)
 	canStepClocks := false
-	if s.Backend == nil { // an image may hold another server than the one that is tried here
+	if s.Backend == nil { // An image may hold another server than the one that is tried here.
 		_, err := cluster.FindFaketime(ctx)
 		canStepClocks = err == nil
 	}
 
-	for total.Round < total.Rounds {
-		total.add(newRound(s.Seed+uint64(total.Round), length, canStepClocks).play(ctx, s.Backend))
+	for failed := false; total.Round < total.Rounds && !failed; {
+		total.add(s.playRound(ctx, s.draw(s.Seed+uint64(total.Round), length, canStepClocks)))
 		if s.Progress != nil {
 			s.Progress(total)
 		}
-		if total.Last.Status != AsPredicted {
-			break
-		}
+		_, failed = s.subject().Failure(total.Last)
+		failed = failed || total.Last.Error != "" || total.Last.Result.Verdict == check.Inconclusive
 	}
 	total.Last.Finding = fmt.Sprintf("From seed %d, %d of %d rounds had %d grants, %d faults, %d writes accepted and %d refused.",
 		s.Seed, total.Round, total.Rounds, total.Grants, total.Faults, total.Accepted, total.Refused)
 	if !canStepClocks {
 		total.Last.Finding += " No clock was stepped: that needs libfaketime and local processes."
 	}
-	return Outcome{Scenario: "soak", Summary: SoakSummary, Runs: []Run{total.Last}}
+	outcome := s.outcome(total.Last)
+	if violation, ok := s.subject().Failure(total.Last); ok && s.Shrink > 0 {
+		if shrunk, ok := s.shrink(ctx, total.Last, violation); ok {
+			outcome.Runs = append(outcome.Runs, shrunk)
+		}
+	}
+	return outcome
+}
+
+// Replay plays one saved round again.
+func (s Soak) Replay(ctx context.Context, round Round) Outcome {
+	return s.outcome(s.playRound(ctx, round))
+}
+
+func (s Soak) playRound(ctx context.Context, round Round) Run {
+	return round.Setup(s.subject().Stage(round.TTL)).play(ctx, s.Backend)
+}
+
+func (s Soak) outcome(run Run) Outcome {
+	return Outcome{Scenario: SoakName, Summary: SoakSummary, Options: s.Options, Runs: []Run{run}}
 }
 
 func (p *SoakProgress) add(run Run) {
@@ -78,59 +151,5 @@ func (p *SoakProgress) add(run Run) {
 	p.Last = run
 	if r := run.Result; r != nil {
 		p.Grants, p.Faults, p.Accepted, p.Refused = p.Grants+r.Grants, p.Faults+r.Faults, p.Accepted+r.Accepted, p.Refused+r.Refused
-	}
-}
-
-func (r round) play(ctx context.Context, backend cluster.Backend) Run {
-	limit := 10*r.length + calmLimit + setupTimeout // containers restart slowly, and hold the plan up
-	stage := fenced(quorumStage(r.ttl))
-	stage.Nodes, stage.Clients, stage.Stock, stage.Cluster.FakeClock = r.nodes, soakClients, 1_000_000, r.fakeClock
-	return Setup{
-		Name:       fmt.Sprintf("seed %d: %d nodes, TTL %v", r.seed, r.nodes, r.ttl),
-		Prediction: "No violation, and every client and every kind of lock makes progress once a majority has healed.",
-		Stage:      stage,
-		Script:     r.script,
-		Minimum:    r.minimum(),
-	}.play(ctx, backend, limit)
-}
-
-func (r round) minimum() check.Minimum {
-	seconds := int(r.length / time.Second)
-	return check.Minimum{Grants: 4 * seconds, Faults: seconds}
-}
-
-func (r round) script(s *chaos.Stage) {
-	var over atomic.Bool
-	defer over.Store(true)
-	for i := range soakClients * workersPerClient {
-		w := worker{s, s.Clients[i%soakClients], rand.New(rand.NewPCG(r.seed, uint64(1+i))), r.ttl}
-		s.Go(func() {
-			for !over.Load() && !s.Stopped() {
-				w.work()
-			}
-		})
-	}
-	r.strike(s)
-	s.Kill(r.downAtEnd...)
-	demandProgress(s)
-}
-
-// demandProgress has each client get a lock of its own, and somebody each of the contended ones.
-func demandProgress(s *chaos.Stage) {
-	probe := func(client *chaos.Client, request chaos.Request) func() {
-		return s.Go(func() {
-			defer s.Calm(request.Names...)()
-			client.Ask(within(calmLimit, request)).Unlock()
-		})
-	}
-	var probes []func()
-	for _, client := range s.Clients {
-		probes = append(probes, probe(client, chaos.Request{Names: []string{"own:" + client.Name()}}))
-	}
-	for i, request := range workload {
-		probes = append(probes, probe(s.Clients[i%soakClients], request))
-	}
-	for _, wait := range probes {
-		wait()
 	}
 }

@@ -10,6 +10,7 @@ import (
 	_ "embed" // for the script
 	"encoding/json"
 	"fmt"
+	"math"
 	"net"
 	"strconv"
 	"time"
@@ -89,6 +90,19 @@ func (s *Store) Journal(ctx context.Context, start time.Time) ([]history.Access,
 	if err != nil {
 		return nil, fmt.Errorf("read the store's journal: %w", err)
 	}
+	return parseJournal(lines, start)
+}
+
+// Drain is [Store.Journal], but removes what it returns.
+func (s *Store) Drain(ctx context.Context, start time.Time) ([]history.Access, error) {
+	lines, err := s.client.Do(ctx, s.client.B().Lpop().Key(journalKey).Count(math.MaxInt32).Build()).AsStrSlice()
+	if err != nil && !rueidis.IsRedisNil(err) {
+		return nil, fmt.Errorf("read the store's journal: %w", err)
+	}
+	return parseJournal(lines, start)
+}
+
+func parseJournal(lines []string, start time.Time) ([]history.Access, error) {
 	accesses := make([]history.Access, len(lines))
 	for i, line := range lines {
 		var entry struct {

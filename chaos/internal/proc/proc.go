@@ -5,25 +5,37 @@ package proc
 import (
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"runtime"
 	"sync"
 	"syscall"
+	"time"
 )
 
 // Process is a running or finished child. It is safe for concurrent use.
 type Process struct {
 	cmd  *exec.Cmd
 	done chan struct{}
+	tree bool // its descendants share its fate
 
 	mu     sync.Mutex
 	frozen bool
+	below  []int // the descendants that were frozen with it
 }
 
 // Start starts cmd. On Linux the kernel kills it when this process dies.
-func Start(cmd *exec.Cmd) (*Process, error) {
+func Start(cmd *exec.Cmd) (*Process, error) { return start(cmd, false) }
+
+// StartTree is [Start] for a program that may have children, which are frozen and killed with it.
+func StartTree(cmd *exec.Cmd) (*Process, error) {
+	cmd.WaitDelay = time.Second // A child that got away may hold its output open.
+	return start(cmd, true)
+}
+
+func start(cmd *exec.Cmd, tree bool) (*Process, error) {
 	cmd.SysProcAttr = childAttributes()
-	p := &Process{cmd: cmd, done: make(chan struct{})}
+	p := &Process{cmd: cmd, done: make(chan struct{}), tree: tree}
 	started := make(chan error)
 	go func() {
 		// The death signal follows the thread that forked, so that thread must last.
@@ -50,8 +62,26 @@ func (p *Process) Done() <-chan struct{} { return p.done }
 
 // Kill sends SIGKILL and waits for the exit. It may be called again.
 func (p *Process) Kill() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.tree && !p.exited() {
+		// All are stopped first, so that none forks or cleans up as the others die.
+		_ = p.cmd.Process.Signal(syscall.SIGSTOP)
+		below, _ := stopDescendants(p.Pid())
+		signalAll(below, syscall.SIGKILL)
+	}
 	_ = p.cmd.Process.Kill() // fails only if it has exited
 	<-p.done
+	p.frozen, p.below = false, nil
+}
+
+func (p *Process) exited() bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+		return false
+	}
 }
 
 // Freeze sends SIGSTOP and waits until every thread has stopped.
@@ -74,16 +104,20 @@ func (p *Process) Freeze() error {
 			return fmt.Errorf("freeze process %d: it has exited", p.Pid())
 		}
 		p.frozen = true
-		return nil
+		if p.tree {
+			p.below, err = stopDescendants(p.Pid())
+		}
+		return err
 	}
 }
 
-// Thaw sends SIGCONT to a frozen process.
+// Thaw sends SIGCONT to a frozen process. It does nothing to one that has exited.
 func (p *Process) Thaw() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.frozen = false
-	if err := p.cmd.Process.Signal(syscall.SIGCONT); err != nil {
+	signalAll(p.below, syscall.SIGCONT)
+	p.frozen, p.below = false, nil
+	if err := p.cmd.Process.Signal(syscall.SIGCONT); err != nil && !errors.Is(err, os.ErrProcessDone) {
 		return fmt.Errorf("thaw process %d: %w", p.Pid(), err)
 	}
 	return nil

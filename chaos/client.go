@@ -50,7 +50,7 @@ func newClient(s *Stage, name string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	target := Target{Nodes: links.Addrs(), Peers: links.Addrs(), TTL: s.config.TTL}
+	target := Target{Nodes: links.Addrs(), Peers: links.Addrs(), TTL: s.config.TTL, Guard: s.config.Guard}
 	if s.config.Sentinel {
 		target.MasterName = cluster.MasterName
 	}

@@ -17,6 +17,7 @@ type Target struct {
 	Peers      []string      // the address of each node as a Sentinel reports it, which equals Nodes
 	MasterName string        // what to ask the Sentinel for; empty without one
 	TTL        time.Duration // from [Config]
+	Guard      time.Duration // likewise: how long a restarted node must not vote, or 0 for the TTL
 }
 
 // Lock takes a lock, calls work once, and then unlocks. It keeps trying until

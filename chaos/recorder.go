@@ -236,7 +236,7 @@ func (r *recorder) snapshot() history.History {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	h := history.History{
-		Length: r.now(), Waits: slices.Clone(r.done.Waits), Accesses: slices.Clone(r.done.Accesses),
+		Length: r.now(), From: r.done.From, Waits: slices.Clone(r.done.Waits), Accesses: slices.Clone(r.done.Accesses),
 		Notes: slices.Clone(r.done.Notes), Doubts: slices.Clone(r.done.Doubts),
 	}
 	for _, job := range slices.Sorted(maps.Keys(r.asking)) {
@@ -272,6 +272,7 @@ func (r *recorder) snapshot() history.History {
 func (r *recorder) forget(before time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.done.From = max(r.done.From, before)
 	over := func(end time.Duration) bool { return end > 0 && end < before }
 	r.leases = slices.DeleteFunc(r.leases, func(l *history.Lease) bool { return over(l.Done) })
 	r.faults = slices.DeleteFunc(r.faults, func(f *faultEntry) bool { return over(f.End) })

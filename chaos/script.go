@@ -51,7 +51,7 @@ func (s *Stage) Calm(names ...string) (end func()) {
 // [Config.Narrate]. That may take minutes, so call it only where time does no harm.
 func (s *Stage) Say(sentence string) {
 	s.Note(sentence)
-	if s.config.Narrate != nil && !s.Stopped() {
+	if s.Narrated() && !s.Stopped() {
 		s.config.Narrate(s, sentence)
 	}
 }
@@ -62,6 +62,9 @@ func (s *Stage) Note(sentence string) {
 		s.record.noted(sentence)
 	}
 }
+
+// Narrated reports whether [Stage.Say] waits for somebody.
+func (s *Stage) Narrated() bool { return s.config.Narrate != nil }
 
 // TTL returns [Config.TTL].
 func (s *Stage) TTL() time.Duration { return s.config.TTL }
@@ -83,6 +86,7 @@ func (s *Stage) Now() time.Duration { return s.record.now() }
 // History returns a copy of the history so far. Whatever is ongoing ends at its Length.
 func (s *Stage) History() history.History {
 	h := s.record.snapshot()
+	s.sights.Fill(&h)
 	for _, client := range s.Clients {
 		h.Clients = append(h.Clients, client.name)
 	}
@@ -94,7 +98,10 @@ func (s *Stage) History() history.History {
 
 // Forget drops from the history what was over before the given time, so that a
 // stage can stay up for good.
-func (s *Stage) Forget(before time.Duration) { s.record.forget(before) }
+func (s *Stage) Forget(before time.Duration) {
+	s.record.forget(before)
+	s.sights.Forget(before)
+}
 
 func (s *Stage) nodeName(i int) string {
 	if s.config.Sentinel {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/chaos/cluster"
 	"github.com/quorumlock/quorumlock/chaos/history"
+	"github.com/quorumlock/quorumlock/chaos/internal/probe"
 	"github.com/quorumlock/quorumlock/chaos/link"
 	"github.com/quorumlock/quorumlock/chaos/store"
 )
@@ -28,6 +29,7 @@ const (
 type Config struct {
 	Driver  string        // a name given to [Serve]
 	TTL     time.Duration // passed on to the driver
+	Guard   time.Duration // likewise
 	Clients int           // default 2
 
 	Nodes    int            // independent masters; default 5
@@ -39,6 +41,8 @@ type Config struct {
 	Fenced bool  // the store refuses old tokens
 	Stock  int64 // the first count of each item in the store; default 100
 
+	// Unguarded says that the driver ignores the restart guard, so that no node is drawn without a vote.
+	Unguarded bool
 	// Args are the arguments of the client processes.
 	Args []string
 	// OutsideKills records the death of a client as a fault. Otherwise it fails the run.
@@ -66,6 +70,7 @@ type Stage struct {
 	nodes    *cluster.Cluster
 	storage  *cluster.Cluster
 	record   *recorder
+	sights   *probe.Log // what the nodes were seen to do
 	routines sync.WaitGroup
 	peers    []string // the nodes' addresses as a Sentinel knows them
 
@@ -94,6 +99,7 @@ func Run(ctx context.Context, config Config, script func(*Stage)) (_ history.His
 	if err := s.open(); err != nil {
 		return history.History{}, cmp.Or(s.failure(), err)
 	}
+	defer s.watchNodes()()
 	if config.Opened != nil {
 		config.Opened(s)
 	}

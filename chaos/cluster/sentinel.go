@@ -105,9 +105,18 @@ func (n *Node) ForgetOutage(ctx context.Context) error {
 	if err != nil || info["role"] != "slave" {
 		return err
 	}
-	if _, err := n.Do(ctx, "REPLICAOF", "NO", "ONE"); err != nil {
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+	defer cancel()
+	conn, err := n.Connect(ctx)
+	if err != nil {
 		return err
 	}
-	_, err = n.Do(ctx, "REPLICAOF", info["master_host"], info["master_port"])
-	return err
+	defer conn.Close()
+	// It is one step, so that nobody sees the replica as a master.
+	for _, command := range [][]string{{"MULTI"}, {"REPLICAOF", "NO", "ONE"}, {"REPLICAOF", info["master_host"], info["master_port"]}, {"EXEC"}} {
+		if _, err := conn.Do(command...); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -13,6 +13,7 @@ type Event struct {
 	Access *Access
 	Fault  *Fault
 	Note   *Note
+	State  *State
 }
 
 // EventKind says what happened in an [Event].
@@ -29,4 +30,5 @@ const (
 	Struck   EventKind = "struck"   // Fault
 	Undone   EventKind = "undone"   // Fault, unless it was one that takes no time
 	Noted    EventKind = "noted"    // Note
+	Changed  EventKind = "changed"  // State, which a node has just entered
 )

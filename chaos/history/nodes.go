@@ -35,7 +35,7 @@ type State struct {
 	Until time.Duration `json:"until,omitempty"` // when the guard was due to end, if it had begun
 }
 
-// Key is a time for which a node stored one owner's entry under one name.
+// Key is the time from the first reading of one owner's entry on a node to the last.
 type Key struct {
 	Node     string          `json:"node"`
 	Name     string          `json:"name"`

@@ -16,11 +16,25 @@ import (
 var pageSource string
 
 var page = template.Must(template.New("page").Funcs(template.FuncMap{
-	"style":   timeline.Style,
+	"style":   func() template.CSS { return Style },
 	"colour":  timeline.Colour,
 	"seconds": timeline.Seconds,
 	"next":    func(i int) int { return i + 1 },
 }).Parse(pageSource))
+
+// Style is the CSS that a page needs for [Timeline]. It follows the reader's choice of light or dark.
+var Style = timeline.Style()
+
+// Timeline draws a run for a page of the caller's. A run without a history has no picture.
+func Timeline(run scenario.Run) (template.HTML, error) {
+	if run.History == nil {
+		return "", nil
+	}
+	return draw(run, run.History.Length/labelShare).HTML("")
+}
+
+// labelShare is the part of a run's length that is added after it, for the last label.
+const labelShare = 16
 
 type section struct {
 	scenario.Outcome
@@ -45,7 +59,7 @@ func HTML(w io.Writer, outcomes []scenario.Outcome) error {
 		for i, run := range outcome.Runs {
 			a := article{Run: run, ID: fmt.Sprintf("%s-%d", outcome.Scenario, i+1), Passed: run.Status == scenario.AsPredicted}
 			if run.History != nil {
-				a.Timeline = draw(run, run.History.Length/16) // room for the last label
+				a.Timeline = draw(run, (run.History.Length-run.History.From)/labelShare)
 				if names := a.Timeline.Names(); len(names) > 1 {
 					a.Names, mostNames = names, max(mostNames, len(names))
 				}

@@ -26,6 +26,7 @@ func Count(outcomes []scenario.Outcome) (tally Tally) {
 				tally.AsPredicted++
 			case scenario.NotRun:
 				tally.NotRun++
+			case "": // Free play has no prediction.
 			default:
 				tally.Failed++
 			}

@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"time"
@@ -11,7 +12,7 @@ import (
 
 // The names of the drivers.
 const (
-	// QuorumDriver is package redlock, with the stage's TTL as its restart guard too.
+	// QuorumDriver is package redlock, whose restart guard is the stage's TTL by default.
 	QuorumDriver = "quorum"
 	// unguardedDriver is QuorumDriver with UnsafeNoRestartGuard.
 	unguardedDriver = "unguarded"
@@ -26,9 +27,12 @@ func Drivers() map[string]chaos.Driver {
 }
 
 // QuorumStage returns a stage of five initialised nodes for QuorumDriver.
-func QuorumStage(ttl time.Duration) chaos.Config {
-	return chaos.Config{Driver: QuorumDriver, TTL: ttl, Prepare: func(ctx context.Context, nodes []string) error {
-		client, err := redlock.New(redlock.Config{Nodes: nodes, TTL: ttl, RestartGuard: ttl, Logger: slog.New(slog.DiscardHandler)})
+func QuorumStage(ttl time.Duration) chaos.Config { return GuardedStage(ttl, ttl) }
+
+// GuardedStage is [QuorumStage] with a restart guard other than the TTL.
+func GuardedStage(ttl, guard time.Duration) chaos.Config {
+	return chaos.Config{Driver: QuorumDriver, TTL: ttl, Guard: guard, Prepare: func(ctx context.Context, nodes []string) error {
+		client, err := redlock.New(redlock.Config{Nodes: nodes, TTL: ttl, RestartGuard: guard, Logger: slog.New(slog.DiscardHandler)})
 		if err != nil {
 			return err
 		}
@@ -40,7 +44,7 @@ func QuorumStage(ttl time.Duration) chaos.Config {
 func connectQuorum(unguarded bool) chaos.Driver {
 	return func(target chaos.Target) (chaos.Lock, error) {
 		client, err := redlock.New(redlock.Config{
-			Nodes: target.Nodes, TTL: target.TTL, RestartGuard: target.TTL, UnsafeNoRestartGuard: unguarded,
+			Nodes: target.Nodes, TTL: target.TTL, RestartGuard: cmp.Or(target.Guard, target.TTL), UnsafeNoRestartGuard: unguarded,
 		})
 		if err != nil {
 			return nil, err

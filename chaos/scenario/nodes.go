@@ -129,7 +129,7 @@ func (o Options) measureOutage(h history.History) (string, bool) {
 
 func (o Options) restart() Scenario {
 	unguarded := o.quorum(o.longTTL())
-	unguarded.Driver = unguardedDriver
+	unguarded.Driver, unguarded.Unguarded = unguardedDriver, true
 	return Scenario{
 		Name:    "restart",
 		Summary: "A holds the lock on no more nodes than it must, and a part of them restarts empty.",

@@ -57,7 +57,13 @@ func span(first, end int) (nodes []int) {
 }
 
 // beat is long enough for a step to be seen on a timeline, and short beside the TTL.
-func beat(s *chaos.Stage) { s.Sleep(min(s.TTL()/5, 250*time.Millisecond)) }
+func beat(s *chaos.Stage) {
+	longest := 250 * time.Millisecond
+	if s.Narrated() { // An audience needs longer.
+		longest = time.Second
+	}
+	s.Sleep(min(s.TTL()/5, longest))
+}
 
 // settle waits until the key is on every node in reach, and not just on the first
 // majority that answered.
@@ -86,6 +92,9 @@ func sellSlowly(s *chaos.Stage, job *chaos.Job) bool {
 // demand has a client ask for the lock, which is a stall unless somebody gets it in
 // time. The channel is closed once the job has its answer.
 func demand(s *chaos.Stage, client *chaos.Client, wait time.Duration) (*chaos.Job, <-chan struct{}) {
+	if s.Narrated() { // A presenter may keep the lock held for any time.
+		wait = 0
+	}
 	endCalm := s.Calm(stock.Names...)
 	job, answered := client.Ask(within(wait, stock)), make(chan struct{})
 	s.Go(func() {
@@ -115,7 +124,7 @@ func (i intrusion) play(s *chaos.Stage) {
 	rival, answered := demand(s, s.Clients[1], i.work+patience(s))
 	select {
 	case <-time.After(i.work):
-		s.Note("B is kept out. A finishes its job and unlocks, and then it is B's turn.")
+		s.Say("B is kept out. A finishes its job and unlocks, and then it is B's turn.")
 		i.write()
 		i.unlock()
 		<-answered

@@ -16,6 +16,8 @@ const minRenewal = 50 * time.Millisecond
 type Log struct {
 	Client func(pid int) string  // names the client that has this process, or returns ""
 	Node   func(port int) string // names the node that has this port
+	// Unguarded says that the clients count a node's vote whatever its marker says.
+	Unguarded bool
 
 	mu     sync.Mutex
 	marked bool // some node has had a marker, so a node without one has no vote
@@ -46,7 +48,7 @@ func (l *Log) Add(name string, at time.Duration, r Reading) (state history.State
 	if i < 0 {
 		i, l.nodes = len(l.nodes), append(l.nodes, &node{name: name, stored: map[entryID]*key{}})
 	}
-	l.marked = l.marked || r.Marked
+	l.marked = l.marked || r.Marked && !l.Unguarded
 	l.addEntries(l.nodes[i], at, r)
 	return l.addStanding(l.nodes[i], at, r)
 }
@@ -65,7 +67,7 @@ func (l *Log) addStanding(n *node, at time.Duration, r Reading) (history.State, 
 	if changed || last < 0 {
 		last, n.states = last+1, append(n.states, history.State{Node: n.name, Standing: standing, Start: at})
 	}
-	if r.Guard > 0 {
+	if standing.Guarded && r.Marked {
 		n.states[last].Until = at + r.Guard
 	}
 	return n.states[last], changed
@@ -84,12 +86,14 @@ func (l *Log) addEntries(n *node, at time.Duration, r Reading) {
 		case entry.Expiry.Sub(k.expiry) >= minRenewal:
 			k.Renewals = append(k.Renewals, at)
 		}
-		k.expiry, k.Until = entry.Expiry, at+entry.TTL
+		k.expiry, k.End, k.Until = entry.Expiry, at, at+entry.TTL
 	}
 	for id, k := range n.stored {
-		// A silent node keeps its keys until they expire.
-		if !present[id] && (r.Role != history.Silent || k.Until <= at) {
-			k.End, k.gone = min(at, k.Until), true
+		if r.Role == history.Silent { // It keeps its keys until they expire.
+			k.End, present[id] = min(at, k.Until), at < k.Until
+		}
+		if !present[id] {
+			k.gone = true
 			delete(n.stored, id)
 		}
 	}

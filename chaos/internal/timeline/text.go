@@ -52,34 +52,32 @@ func alike(a, b mark) bool {
 	return a.class == b.class && a.label == b.label && (a.start-b.start).Abs() < probeLag && (a.end-b.end).Abs() < probeLag
 }
 
-// rows draws a lane. A fault that would hide something goes in a second row.
-func (t *Timeline) rows(l *lane) [][]rune {
-	rows := [][]rune{blankRow(), blankRow()}
-	var labels [2][columns]rune
+// rows draws a lane. A fault takes the first row in which it hides nothing.
+func (t *Timeline) rows(l *lane) (rows [][]rune) {
 	for _, m := range l.marks {
 		first, last, row := t.column(m.start), t.column(m.end), 0
-		if settled := min(t.column(m.start+probeLag), last); m.class == fault && strings.TrimSpace(string(rows[0][settled:last])) != "" {
-			row = 1
+		if m.class == fault || m.class == missed {
+			row = slices.IndexFunc(append(rows, blankRow()), func(cells []rune) bool {
+				return strings.TrimSpace(string(cells[min(first+1, last):last])) == ""
+			})
 		}
-		for i := first; i <= last; i++ {
-			rows[row][i] = styles[m.class].symbol
+		if row == len(rows) {
+			rows = append(rows, blankRow())
 		}
+		cells := rows[row][first : last+1]
+		if m.class == renewal && cells[0] != styles[key].symbol {
+			continue
+		}
+		copy(cells, slices.Repeat([]rune{styles[m.class].symbol}, len(cells)))
 		label := []rune(Printable(m.label))
 		if m.class == key {
 			label = []rune(Printable(m.client))
 		}
-		if m.class >= key && !m.class.instant() && first+len(label) < last {
-			copy(labels[row][first+1:], label)
+		if m.class >= key && len(label) < len(cells) {
+			copy(cells[1:], label)
 		}
 	}
-	for row := range rows {
-		for i, r := range labels[row] {
-			if r != 0 && rows[row][i] != styles[promotion].symbol {
-				rows[row][i] = r
-			}
-		}
-	}
-	return slices.DeleteFunc(rows, func(row []rune) bool { return slices.Equal(row, blankRow()) })
+	return rows
 }
 
 // Legend explains the symbols that [Timeline.Text] uses for these timelines.

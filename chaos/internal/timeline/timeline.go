@@ -27,6 +27,7 @@ const (
 	guard
 	stall
 	fault
+	missed
 	renewal
 	promotion
 	accepted
@@ -49,6 +50,7 @@ var styles = [...]struct {
 	guard:      {"guard", '#', "no vote"},
 	stall:      {"stall", '?', "no grant"},
 	fault:      {"fault", '~', "fault"},
+	missed:     {"missed", ':', "fault not seen to strike"},
 	renewal:    {"renewal", '+', "renewal"},
 	promotion:  {"promotion", '^', "promotion"},
 	accepted:   {"accepted", 'w', "write"},
@@ -220,13 +222,13 @@ func (t *Timeline) addStates(h *history.History) {
 		m := mark{class: role, start: s.Start, end: s.End}
 		switch {
 		case Unexplained(h, s):
-			m.class, m.label = fault, map[history.Role]string{history.Down: "killed from outside", history.Silent: "no answer"}[s.Role]
+			m.class, m.label = fault, map[history.Role]string{history.Down: KilledFromOutside, history.Silent: "no answer"}[s.Role]
 		case s.Guarded:
 			m.class, m.label = guard, "restart guard: no vote"
 		case s.Role == history.Sentinel && s.Unlinked:
-			m.label = "finds it dead"
+			m.label = "failing over"
 		case s.Role == history.Sentinel:
-			m.label = "points to " + s.Follows
+			m.label = "names " + s.Follows
 		case s.Role == history.Master && answered[s.Node] == history.Replica:
 			m.class, m.end, m.label = promotion, s.Start, "promoted"
 		}
@@ -239,6 +241,9 @@ func (t *Timeline) addStates(h *history.History) {
 		}
 	}
 }
+
+// KilledFromOutside labels a node that is down with no recorded fault.
+const KilledFromOutside = "killed from outside"
 
 // probeLag is how long after a fault the readings of a node may still show it.
 const probeLag = 250 * time.Millisecond
@@ -259,6 +264,9 @@ func (t *Timeline) addFaults(h *history.History) {
 		target := strings.Join(f.Nodes, ", ")
 		m := mark{class: fault, start: f.Start, end: f.End, label: f.Kind}
 		m.detail = fmt.Sprintf("%s to %s, %s: %s", Seconds(f.Start), Seconds(f.End), f.Kind, strings.TrimSpace(f.Client+" "+target))
+		if f.Missed != "" {
+			m.class, m.detail = missed, m.detail+"; "+f.Missed
+		}
 		if f.Client != "" {
 			m.label = strings.TrimSpace(f.Kind + " " + target)
 			t.add(f.Client, m)

@@ -50,7 +50,7 @@ func (a *app) command() *cobra.Command {
 		Example:   "  redlock-chaos run failover gc-pause\n  redlock-chaos run all --backend docker --report chaos.html",
 		ValidArgs: append([]string{"all"}, scenarioNames()...),
 		RunE:      func(cmd *cobra.Command, names []string) error { return a.run(cmd.Context(), names) },
-	}, a.soakCommand())
+	}, a.soakCommand(), a.liveCommand())
 	return root
 }
 

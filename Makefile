@@ -11,10 +11,16 @@ BUILD := go build -ldflags "-X main.version=$(VERSION)" -o bin/
 WITH_REDIS := scripts/with-redis.sh
 TEST := QUORUMLOCK_REQUIRE="redis,$$QUORUMLOCK_REQUIRE" $(WITH_REDIS) go test
 
-.PHONY: help build demo test chaos bench lint vuln up down image dist
+# Each server is FLAVOUR-SUITE, where Debian's bullseye has Redis 6.0, bookworm has
+# Redis 7.0, and trixie has Redis 8.0 and Valkey 8.1.
+SERVERS ?= redis-bullseye redis-bookworm redis-trixie valkey-trixie
+SERVER_CACHE ?= .cache/servers
+SERVER_TESTS ?= ./internal/node ./integration_test ./cmd/redlock ./chaos/topology
+
+.PHONY: help build demo test servers test-servers chaos bench lint vuln up down image dist
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-6s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build both commands into bin/
 	$(BUILD) ./cmd/...
@@ -27,6 +33,17 @@ demo: ## Sell stock while nodes die, then watch a failover and a GC pause
 test: ## Run every test, on real Redis
 	$(TEST) $(RACE) -count=1 ./...
 	$(TEST) -C lab $(RACE) -count=1 ./...
+
+servers: $(SERVERS:%=$(SERVER_CACHE)/%/redis-server) ## Fetch Redis 6.0, 7.0 and 8.0 and Valkey from Debian
+
+$(SERVER_CACHE)/%/redis-server:
+	scripts/fetch-server.sh $(@D) $(subst -, ,$*)
+
+test-servers: servers ## Run the tests that talk to servers on each of those
+	@for server in $(SERVERS); do \
+		export REDIS_SERVER="$(abspath $(SERVER_CACHE))/$$server/redis-server"; \
+		"$$REDIS_SERVER" --version && $(TEST) $(RACE) -count=1 $(SERVER_TESTS) || failed="$$failed $$server"; \
+	done; [ -z "$$failed" ] || { echo "Failed on:$$failed" >&2; exit 1; }
 
 chaos: ## Run every chaos scenario, and write bin/chaos.html
 	@$(BUILD) ./cmd/redlock-chaos

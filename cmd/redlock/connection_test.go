@@ -44,7 +44,8 @@ func TestPasswords(t *testing.T) {
 		s.fails(64, "nodes", "list", "--nodes", "redis://:hunter2@127.0.0.1:port"),
 		s.fails(64, s.addrs[1], "doctor", "--nodes", s.addrs[0]+",", "redis://:hunter2@"+s.addrs[1]),
 		s.fails(64, s.addrs[1], "--nodes", s.addrs[0]+",", "redis://me:hunter2@"+s.addrs[1], "doctor"),
-		s.fails(64, "NAME -- COMMAND", "run", "a", "mysql", "-phunter2"),
+		s.fails(127, "no-such-mysql", "run", "a", "no-such-mysql", "-phunter2"),
+		s.fails(64, "in quotes", "run", "--nodes", s.addrs[0]+",", "redis://:hunter2@"+s.addrs[1], "env", "--", "true"),
 	} {
 		require.NotContains(t, r.stdout+r.stderr, "hunter2")
 	}

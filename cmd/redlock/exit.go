@@ -36,6 +36,16 @@ func (e *exitError) Error() string {
 	return e.cause.Error()
 }
 
+// An interruptedError is the outcome of a run that got INT.
+type interruptedError struct {
+	outcome error
+	// unseen means that only the command got it, since that had the terminal.
+	unseen bool
+}
+
+func (i *interruptedError) Error() string { return i.outcome.Error() }
+func (i *interruptedError) Unwrap() error { return i.outcome }
+
 func exitCode(err error) int {
 	if chosen, ok := errors.AsType[*exitError](err); ok {
 		return chosen.code

@@ -66,7 +66,7 @@ func newInspection(found redlock.Inspection, hasQuorum bool) inspection {
 }
 
 func (in inspection) writeText(w io.Writer) {
-	fmt.Fprintf(w, "%q %s.\n", in.Name, in.summary())
+	fmt.Fprintf(w, "%q %s.\n", in.name, in.summary())
 	var holders, waiters, others [][]string
 	for _, n := range in.Nodes {
 		for _, h := range n.Holders {

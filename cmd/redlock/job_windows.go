@@ -10,6 +10,8 @@ import (
 	"golang.org/x/sys/windows"
 )
 
+const defaultShell, shellFlag = "cmd", "/c"
+
 var relayedSignals = []os.Signal{syscall.SIGINT, syscall.SIGTERM}
 
 // A job is a command in a job object, which Windows ends when this process does.
@@ -64,6 +66,9 @@ func (j *job) start(cmd *exec.Cmd) error {
 func (*job) killBy(time.Time) {}
 func serveHelper()            {}
 
+// passOn has nothing to do: the console gives Ctrl-C to every process.
+func (*interruptedError) passOn() {}
+
 // signal can only kill. The console gives Ctrl-C to the command by itself.
 func (j *job) signal(s os.Signal) {
 	if s == syscall.SIGKILL {
@@ -74,7 +79,7 @@ func (j *job) signal(s os.Signal) {
 func (j *job) poll() jobState {
 	select {
 	case code := <-j.code:
-		j.state = jobState{exited: true, gone: true, code: code}
+		j.state = jobState{Exited: true, Gone: true, Code: code}
 	default:
 	}
 	return j.state

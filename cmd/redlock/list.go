@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -47,9 +48,13 @@ func listCommand(nodes *connection) *cobra.Command {
 type lockList []lock
 
 type lock struct {
+	// JSON cannot carry a name that is not UTF-8. Then Name is quoted as in a table,
+	// and Bytes has the name itself.
 	Name    string   `json:"name"`
+	Bytes   []byte   `json:"name_base64,omitempty"`
 	Held    bool     `json:"held"`
 	Holders []holder `json:"holders"`
+	name    string
 }
 
 type holder struct {
@@ -67,7 +72,11 @@ type holder struct {
 }
 
 func newLock(info redlock.LockInfo) lock {
-	return lock{Name: info.Name, Held: info.Held(), Holders: newHolders(info.Holders)}
+	l := lock{Name: info.Name, Held: info.Held(), Holders: newHolders(info.Holders), name: info.Name}
+	if !utf8.ValidString(l.name) {
+		l.Name, l.Bytes = strconv.Quote(l.name), []byte(l.name)
+	}
+	return l
 }
 
 func newHolders(all []redlock.Holder) []holder {
@@ -103,7 +112,7 @@ func (locks lockList) writeText(w io.Writer) {
 			if !h.Majority {
 				agreeing += " (minority)"
 			}
-			rows = append(rows, append(h.row(l.Name), agreeing))
+			rows = append(rows, append(h.row(l.name), agreeing))
 		}
 	}
 	writeTable(w, "NAME\t"+holderHeader+"\tNODES", rows)

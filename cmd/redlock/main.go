@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -24,6 +25,9 @@ func main() {
 func exit(err error) {
 	if err != nil && err.Error() != "" {
 		say(err.Error())
+	}
+	if interrupted, ok := errors.AsType[*interruptedError](err); ok {
+		interrupted.passOn()
 	}
 	os.Exit(exitCode(err))
 }

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -35,6 +36,11 @@ var program string
 
 func TestMain(m *testing.M) {
 	_ = flag.Set("test.parallel", "6") // the tests mostly wait
+	for _, s := range relayedSignals {
+		if signal.Ignored(s) { // Under nohup the command would inherit that, but not a handler.
+			signal.Notify(make(chan os.Signal, 1), s)
+		}
+	}
 	dir, err := os.MkdirTemp("", "redlock")
 	if err != nil {
 		panic(err)

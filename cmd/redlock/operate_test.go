@@ -129,7 +129,7 @@ func TestList(t *testing.T) {
 	require.Equal(t, []string{"job:1", "nightly", "exclusive"}, []string{locks[0].Name, h.Label, h.Mode})
 	require.Equal(t, s.addrs, h.Nodes)
 	require.Equal(t, 1, h.Holds)
-	require.InDelta(t, 20_000, h.TTL, 10_000)
+	require.True(t, 1000 < h.TTL && h.TTL <= 30_000, "the TTL is in milliseconds: %v", h.TTL)
 
 	require.Regexp(t, `\njob:1 +\S+ +nightly +exclusive +1 .* 3\nother +\S+ +sh +shared `, s.ok("list"))
 	require.Contains(t, s.ok("list", "--prefix", "job:"), "\n1 ")
@@ -159,9 +159,22 @@ func TestNamesAndLabelsStayText(t *testing.T) {
 	const hostile = "é\x1b[2J\n\tforged\u202e"
 	s.hold("--label", hostile, hostile)
 	require.Equal(t, hostile, decode[[]listed](t, s.ok("list", "--json"))[0].Name)
-	for _, args := range [][]string{{"list"}, {"inspect", hostile}, {"init"}, {"run", "-n", hostile, "--", "true"}, {"revoke", hostile}} {
+	for _, args := range [][]string{{"list"}, {"inspect", hostile}, {"init"}, {"run", "--verbose", "-n", hostile, "--", "true"}, {"revoke", hostile}} {
 		r := s.run(args...)
 		require.Contains(t, r.stdout+r.stderr, `é\x1b[2J\n\tforged\u202e`, args)
 		require.NotRegexp(t, "[\x1b\t\u202e]", r.stdout+r.stderr, args)
 	}
+}
+
+func TestJSONKeepsNamesThatAreNotUTF8Distinct(t *testing.T) {
+	s := newSite(t)
+	s.hold("a\xfe")
+	s.hold("a\xff")
+	type named struct {
+		Name  string
+		Bytes []byte `json:"name_base64"`
+	}
+	want := []named{{`"a\xfe"`, []byte("a\xfe")}, {`"a\xff"`, []byte("a\xff")}}
+	require.Equal(t, want, decode[[]named](t, s.ok("list", "--json")))
+	require.Equal(t, want[1], decode[named](t, s.ok("inspect", "--json", "a\xff")))
 }

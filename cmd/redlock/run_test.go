@@ -4,6 +4,7 @@ package main
 
 import (
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -57,8 +58,9 @@ func TestRunExitsAsItsCommandDoes(t *testing.T) {
 	s.fails(127, "no such file", "run", "a", "--", "./missing")
 	path := s.write("data", "not a program")
 	s.fails(126, "permission denied", "run", "a", "--", path)
+	path = s.write("orphan", "#!/no/such/interpreter\n")
 	require.NoError(t, os.Chmod(path, 0o700))
-	s.fails(126, "exec format error", "run", "a", "--", path)
+	s.fails(127, "no such file", "run", "a", "--", path)
 	s.ok("run", "-w", "5", "a", "--", "true") // none of them left the lock behind
 }
 
@@ -66,14 +68,13 @@ func TestUsageErrorsNameTheCause(t *testing.T) {
 	s := newSite(t)
 	for line, message := range map[string]string{
 		"run":                                     "NAME -- COMMAND",
-		"run a true":                              "NAME -- COMMAND",
-		"run a ls -l":                             "NAME -- COMMAND",
+		"run 9":                                   "NAME -- COMMAND",
+		"run a -c echo hello":                     "in quotes",
+		"run a --bogus -- true":                   "redlock run --help",
 		"run a --":                                "NAME -- COMMAND",
-		"run a b -- true":                         "NAME -- COMMAND",
 		"run --bogus a -- true":                   "redlock run --help",
 		"run -w soon a -- true":                   "seconds or a duration",
 		"run -w -1 a -- true":                     "not negative",
-		"run -n -w 1 a -- true":                   "choose one",
 		"run -E 256 a -- true":                    "out of range",
 		"run -s --permits 2 a -- true":            "-s does not",
 		"run --permits 0 a -- true":               "between 1 and",
@@ -94,11 +95,53 @@ func TestUsageErrorsNameTheCause(t *testing.T) {
 	s.with("REDLOCK_RESTART_GUARD=long").fails(64, "REDLOCK_RESTART_GUARD", "list")
 }
 
+func TestLinesWrittenForFlockWork(t *testing.T) {
+	s := newSite(t)
+	require.NoError(t, os.Chmod(s.write("plain", `echo "$@"`), 0o700))
+	for _, line := range [][]string{
+		{"/var/lock/a", "echo", "x", "-n", "--", "y"},
+		{"a", "-c", "echo x -n -- | sed 's/$/ y/'"},
+		{"-xn", "a", "--command", "echo x -n -- y"},
+		{"-e", "-w", "5", "a", "./plain", "x", "-n", "--", "y"},
+		{"--exclusive", "--nonblocking", "--timeout=5", "a", "--ttl", "5", "echo", "x", "-n", "--", "y"},
+	} {
+		require.Equal(t, result{stdout: "x -n -- y\n"}, s.run(append([]string{"run"}, line...)...), line)
+	}
+	require.Equal(t, "-c text\n", s.with("SHELL=echo").ok("run", "a", "-c", "text"))
+	require.Contains(t, s.run("run", "--verbose", "a", "true").stderr, `got "a" after`)
+	require.Contains(t, s.ok("run", "a", "--help"), "Examples:")
+
+	s.hold("-s", "r")
+	s.ok("run", "-n", "-x", "-s", "r", "true")
+	s.fails(1, "", "run", "-n", "-s", "-x", "r", "true")
+}
+
+func TestANestedRunDoesNotWaitForItself(t *testing.T) {
+	s := newSite(t)
+	s.fails(64, "enclosing", "run", "a", program, "run", "a", "true")
+	s.fails(64, "enclosing", "run", "a", program, "run", "b", program, "run", "-s", "a", "true")
+	s.fails(64, "enclosing", "run", "-s", "a", program, "run", "a", "true")
+	s.fails(7, "enclosing", "run", "a", program, "run", "-w", "1h", "-E", "7", "a", "true")
+	s.ok("run", "a", program, "run", "--prefix", "other:", "a", "true")
+	s.ok("run", "-s", "a", program, "run", "-s", "a", "true")
+
+	permit := []string{"run", "--permits", "2", "p"}
+	s.fails(64, "enclosing", slices.Concat(permit, []string{program}, permit, []string{program}, permit, []string{"true"})...)
+	other := s.hold(permit[1:]...)
+	nested := s.start(slices.Concat(permit, []string{program}, permit, []string{"true"})...)
+	nested.stderr.await(t, "enclosing")
+	other.wait()
+	require.Zero(t, nested.wait().code)
+}
+
 func TestBusyLock(t *testing.T) {
 	s := newSite(t)
 	holder := s.hold("a")
 	pid := ":" + strconv.Itoa(holder.cmd.Process.Pid) + ":"
-	s.fails(1, pid, "run", "-n", "a", "--", "true")
+	require.Equal(t, result{code: 1}, s.run("run", "-n", "a", "--", "true"))
+	require.Equal(t, result{code: 1}, s.run("run", "--nb", "--timeout", "3600", "a", "true"))
+	s.fails(1, pid, "run", "-n", "--verbose", "a", "--", "true")
+	s.fails(0, pid, "run", "-n", "-E", "0", "--verbose", "a", "--", "true")
 	s.fails(1, pid, "run", "-w", "0", "a", "--", "true")
 	s.fails(9, pid, "run", "-w", "0.3", "-E", "9", "a", "--", "true")
 	require.Equal(t, result{}, s.run("run", "-n", "-E", "0", "a", "--", "echo", "ran"))
@@ -142,10 +185,10 @@ func TestSharedAndPermits(t *testing.T) {
 	s := newSite(t)
 	s.hold("-s", "r")
 	s.ok("run", "-n", "-s", "r", "--", "true")
-	s.fails(1, "readers", "run", "-n", "r", "--", "true")
+	s.fails(1, "readers", "run", "--verbose", "-n", "r", "--", "true")
 
 	first, second := s.hold("--permits", "2", "p"), s.hold("--permits", "2", "p")
-	s.fails(1, "locked", "run", "-n", "--permits", "2", "p", "--", "true")
+	s.fails(1, "locked", "run", "--verbose", "-n", "--permits", "2", "p", "--", "true")
 	s.fails(64, "must agree", "run", "-n", "--permits", "3", "p", "--", "true")
 	require.ElementsMatch(t, []string{"ready 0\n", "ready 1\n"}, []string{first.wait().stdout, second.wait().stdout})
 }
@@ -169,5 +212,5 @@ func TestFairRunsGoInOrder(t *testing.T) {
 func TestMinHoldOutlastsTheProcess(t *testing.T) {
 	s := newSite(t)
 	s.ok("run", "--min-hold", "1m", "a", "--", "true")
-	s.fails(1, "locked", "run", "-n", "a", "--", "true")
+	s.fails(1, "locked", "run", "--verbose", "-n", "a", "--", "true")
 }

@@ -8,11 +8,24 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/quorumlock/quorumlock/cmd/internal/cli"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
-// maxNap bounds how late the supervisor sees what no signal announces.
-const maxNap = 100 * time.Millisecond
+const (
+	// maxNap bounds how late we see what no signal announces.
+	maxNap = 100 * time.Millisecond
+	// minNap keeps a process that KILL does not end from costing a core.
+	minNap = 2 * time.Millisecond
+)
+
+// limits are the flags that say when a job is stopped. The lease is not told of
+// maxHold, since it must be renewed while the job stops.
+type limits struct {
+	maxHold, killAfter cli.Duration
+	// leaveBehind ends the job with its command, if nothing has disturbed that.
+	leaveBehind bool
+}
 
 // A supervisor sees to it that a job does not outlive its lease. A healthy lease
 // always has about two thirds of its period left; one that is not renewed goes:
@@ -20,30 +33,30 @@ const maxNap = 100 * time.Millisecond
 //	renewed      renewal due     TERM       KILL  end of validity
 //	   |--------------|------------|-- grace --|-- margin --|
 type supervisor struct {
-	lease              *redlock.Lease
-	job                *job
-	grace, margin      time.Duration
-	maxHold, killAfter time.Duration
+	limits
+	lease         *redlock.Lease
+	job           *job
+	state         jobState
+	grace, margin time.Duration
 
 	began    time.Time
 	deadline time.Time // for KILL, unless the lease is renewed
 	killAt   time.Time // zero until the job has been told to stop
 	verdict  error     // why it was told, if that overrules its exit code
-	// signalled is the last relayed signal that asks a program to end.
-	signalled os.Signal
+	relayed  map[os.Signal]bool
 }
 
 // newSupervisor takes the period for which one renewal makes lease valid.
-func newSupervisor(lease *redlock.Lease, period, maxHold, killAfter time.Duration) *supervisor {
+func newSupervisor(lease *redlock.Lease, period time.Duration, l limits) *supervisor {
 	margin := min(period/10, time.Second)
 	return &supervisor{
-		lease: lease, maxHold: maxHold, killAfter: killAfter,
-		margin: margin, grace: min(killAfter, period/3-margin),
+		limits: l, lease: lease, relayed: map[os.Signal]bool{},
+		margin: margin, grace: min(l.killAfter.Duration, period/3-margin),
 		began: time.Now(), deadline: lease.Until().Add(-margin),
 	}
 }
 
-// run starts cmd, and returns when it and the rest of its process group are gone.
+// run starts cmd, and returns when it and all that it started are gone.
 func (s *supervisor) run(cmd *exec.Cmd, signals <-chan os.Signal) (err error) {
 	if s.followLease(); s.verdict != nil {
 		return s.verdict
@@ -56,27 +69,29 @@ func (s *supervisor) run(cmd *exec.Cmd, signals <-chan os.Signal) (err error) {
 	for {
 		select {
 		case received := <-signals:
-			s.relay(received)
+			s.relayed[received] = true
+			s.job.signal(received)
 		case <-lost:
 			lost = nil
 		case <-s.job.changed:
 		case <-time.After(s.nap()):
 		}
-		state := s.job.poll()
-		if s.followLease(); state.gone {
-			return cmp.Or[error](s.verdict, &exitError{code: state.code})
-		}
+		s.state = s.job.poll()
+		s.followLease()
 		s.job.killBy(s.deadline)
-		s.enforce(state)
+		s.enforce()
+		if s.state.Gone || s.state.Exited && s.leaveBehind && s.killAt.IsZero() {
+			return cmp.Or[error](s.verdict, &exitError{code: s.state.Code})
+		}
 	}
 }
 
-func (s *supervisor) relay(received os.Signal) {
-	s.job.signal(received)
-	switch received {
-	case syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP:
-		s.signalled = received
+// noteInterruption wraps the outcome of a job that got INT.
+func (s *supervisor) noteInterruption(outcome error) error {
+	if relayed := s.relayed[syscall.SIGINT]; relayed || s.state.Interrupted {
+		return &interruptedError{outcome, !relayed}
 	}
+	return outcome
 }
 
 // followLease moves the deadline with the renewals. A lease that is lost early
@@ -94,15 +109,18 @@ func (s *supervisor) followLease() {
 }
 
 // enforce sends TERM and KILL when they are due.
-func (s *supervisor) enforce(state jobState) {
-	if s.verdict == nil && s.maxHold > 0 && time.Since(s.began) >= s.maxHold {
-		s.verdict = &exitError{exitMaxHold, fmt.Errorf("the command was stopped after --max-hold %v", s.maxHold)}
+func (s *supervisor) enforce() {
+	if s.state.Gone {
+		return
+	}
+	if s.verdict == nil && s.maxHold.Duration > 0 && time.Since(s.began) >= s.maxHold.Duration {
+		s.verdict = &exitError{exitMaxHold, fmt.Errorf("the command was stopped after --max-hold %v", s.maxHold.Duration)}
 	}
 	// What an interrupted command leaves behind would hold the lock for good.
-	abandoned := state.exited && (state.bySignal || s.signalled != nil)
+	abandoned := s.state.Exited && (s.state.Signal != 0 || s.state.Interrupted || len(s.relayed) > 0)
 	if s.killAt.IsZero() && (s.verdict != nil || abandoned) {
-		s.killAt = time.Now().Add(s.killAfter)
-		if s.signalled != syscall.SIGTERM { // many programs take a second TERM for KILL
+		s.killAt = time.Now().Add(s.killAfter.Duration)
+		if !s.relayed[syscall.SIGTERM] { // Many programs take a second TERM for KILL.
 			s.job.signal(syscall.SIGTERM)
 		}
 	}
@@ -120,10 +138,10 @@ func (s *supervisor) nap() time.Duration {
 	due := timeUntil(s.deadline) - s.grace
 	if !s.killAt.IsZero() {
 		due = s.untilKill()
-	} else if s.maxHold > 0 {
-		due = min(due, s.maxHold-time.Since(s.began))
+	} else if s.maxHold.Duration > 0 {
+		due = min(due, s.maxHold.Duration-time.Since(s.began))
 	}
-	return max(min(due, s.margin, maxNap), time.Millisecond)
+	return max(min(due, s.margin, maxNap), minNap)
 }
 
 // timeUntil goes by the wall clock too, since a suspend stops the monotonic one.
@@ -131,9 +149,13 @@ func timeUntil(t time.Time) time.Duration {
 	return min(time.Until(t), time.Until(t.Round(0)))
 }
 
-// A jobState is how far a command and its process group have got.
+// A jobState is how far a command and its family have got.
 type jobState struct {
-	exited, bySignal bool // the command itself
-	code             int
-	gone             bool // the rest of its group as well
+	Exited bool           // the command itself
+	Code   int            // its exit code, or 128 + Signal
+	Signal syscall.Signal // what killed it, if anything did
+	// Interrupted means that Ctrl-C was typed while the command had the terminal.
+	Interrupted bool
+	// Gone means that all that the command started has ended too. It implies Exited.
+	Gone bool
 }

@@ -1,4 +1,4 @@
-//go:build unix
+//go:build linux
 
 package main
 
@@ -52,7 +52,7 @@ func TestTheCommandBorrowsTheTerminal(t *testing.T) {
 		"alone":                ask,
 		"in a pipeline":        ask + " | cat",
 		"with job control":     "set -m; " + ask,
-		"after a failed start": `printf x >bad; chmod +x bad; "$0" run a -- ./bad; ` + ask,
+		"after a failed start": `echo "#!/missing" >bad; chmod +x bad; "$0" run a -- ./bad; ` + ask,
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newSite(t).console(line + `; echo second?; read y; echo "<$y>"`)
@@ -71,12 +71,33 @@ func TestAPagerKeepsTheTerminal(t *testing.T) {
 	c.screen.await(t, "<q>\r\nend")
 }
 
-func TestControlCInterruptsTheCommand(t *testing.T) {
-	s := newSite(t)
-	c := s.console(`"$0" run a -- sh -c 'echo ready; exec cat'; echo "code $?"`)
-	c.answer("ready", "\x03")
-	c.screen.await(t, "code 130")
-	s.ok("run", "-n", "a", "--", "true")
+func TestControlCStopsTheCallingScript(t *testing.T) {
+	// A key is typed only once the witness has joined the command's group.
+	const catching = `trap "echo caught; exit 0" INT; until grep -qs "(sleep) . $PPID " /proc/[0-9]*/stat; do :; done; echo ready; read x`
+	for name, line := range map[string]string{
+		"a command that dies":           `"$0" run a -c 'echo ready; exec cat'`,
+		"a command that catches it":     `"$0" run a -c '` + catching + `'`,
+		"a command without a terminal":  `"$0" run a -c 'echo ready; exec sleep 60' </dev/null`,
+		"one of those that catches it":  `"$0" run a -c 'trap "exit 0" INT; echo ready; while :; do sleep 0.02; done' </dev/null`,
+		"a run that waits for the lock": `"$0" run ready true`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.hold("ready")
+			for _, shell := range []string{"sh", "bash"} {
+				// The outer shell stands for an interactive one, which gives each job a group.
+				c := s.with("LINE=" + line + "; echo went on").console(`set -m; trap : INT; ` + shell + ` -c "$LINE" "$0"; echo "code $?"`)
+				c.answer("ready", "\x03")
+				c.screen.await(t, "code 130")
+				require.NotContains(t, c.screen.String(), "went on", shell)
+				s.ok("run", "-w", "10", "a", "true")
+			}
+		})
+	}
+}
+
+func TestACommandThatExitsWith130StopsNoScript(t *testing.T) {
+	newSite(t).console(`"$0" run a -c 'exit 130'; echo "code $?"`).screen.await(t, "code 130")
 }
 
 func TestControlZDoesNotSuspendAHolder(t *testing.T) {
@@ -89,6 +110,7 @@ func TestControlZDoesNotSuspendAHolder(t *testing.T) {
 func TestAWaitAtATerminalNamesTheHolder(t *testing.T) {
 	s := newSite(t)
 	holder := s.hold("a")
+	s.console(`"$0" run -n a true`).screen.await(t, "locked")
 	c := s.console(`"$0" run a -- echo my turn`)
 	c.screen.await(t, ":"+strconv.Itoa(holder.cmd.Process.Pid)+":")
 	holder.wait()

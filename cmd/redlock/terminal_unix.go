@@ -14,40 +14,36 @@ import (
 // foreground may read. Without one fd is -1, and no group is in the foreground.
 type terminal struct {
 	fd   int
-	lent bool
+	home int // the process group of `run`
 }
 
-func openTerminal() terminal {
+func openTerminal(home int) terminal {
 	fd, _ := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
-	return terminal{fd: fd}
+	return terminal{fd, home}
 }
 
-func (t *terminal) isOurs() bool {
+func (t terminal) isHome() bool {
 	foreground, err := unix.IoctlGetInt(t.fd, unix.TIOCGPGRP)
-	return err == nil && foreground == syscall.Getpgrp()
+	return err == nil && foreground == t.home
 }
 
-// lendAtStart starts an interactive command in the foreground. In a pipeline
+// lendAtStart reports whether the command will start in the foreground. In a pipeline
 // another program may need the terminal, so the command gets it only if it asks.
-func (t *terminal) lendAtStart(attributes *syscall.SysProcAttr) {
-	if t.lent = isTerminal(os.Stdin) && isTerminal(os.Stdout) && t.isOurs(); t.lent {
+func (t terminal) lendAtStart(attributes *syscall.SysProcAttr) bool {
+	if isTerminal(os.Stdin) && isTerminal(os.Stdout) && t.isHome() {
 		attributes.Foreground, attributes.Ctty = true, t.fd
 	}
+	return attributes.Foreground
 }
 
 // lend reports whether it could put group in the foreground.
-func (t *terminal) lend(group int) bool {
-	if !t.isOurs() {
-		return false
-	}
-	t.lent = true
-	return unix.IoctlSetPointerInt(t.fd, unix.TIOCSPGRP, group) == nil
+func (t terminal) lend(group int) bool {
+	return t.isHome() && t.giveTo(group)
 }
 
-func (t *terminal) reclaim() {
-	if t.lent {
-		t.lent = false
-		signal.Ignore(syscall.SIGTTOU) // or asking from the background would stop us
-		_ = unix.IoctlSetPointerInt(t.fd, unix.TIOCSPGRP, syscall.Getpgrp())
-	}
+func (t terminal) reclaim() { t.giveTo(t.home) }
+
+func (t terminal) giveTo(group int) bool {
+	signal.Ignore(syscall.SIGTTOU) // Asking from the background would stop us.
+	return unix.IoctlSetPointerInt(t.fd, unix.TIOCSPGRP, group) == nil
 }

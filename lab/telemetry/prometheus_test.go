@@ -22,6 +22,7 @@ import (
 	"github.com/stretchr/testify/require"
 	exporter "go.opentelemetry.io/otel/exporters/prometheus"
 	"go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.uber.org/goleak"
 
 	"github.com/quorumlock/quorumlock/chaos/chaostest"
@@ -97,6 +98,21 @@ func (m *monitor) expectAlerts(names ...string) {
 	m.expect(len(names), `last_over_time(ALERTS[1h])`)
 }
 
+func TestEveryMetricHasAUnit(t *testing.T) {
+	reader := metric.NewManualReader()
+	observer, err := redlockotel.New(redlockotel.Config{MeterProvider: metric.NewMeterProvider(metric.WithReader(reader))})
+	require.NoError(t, err)
+	for _, kind := range []redlock.EventKind{redlock.EventWaiting, redlock.EventGranted, redlock.EventReleased, redlock.EventNodeChanged} {
+		observer.Observe(redlock.Event{Kind: kind})
+	}
+	var collected metricdata.ResourceMetrics
+	require.NoError(t, reader.Collect(t.Context(), &collected))
+	require.Len(t, collected.ScopeMetrics[0].Metrics, 8)
+	for _, m := range collected.ScopeMetrics[0].Metrics {
+		require.Regexp(t, `^(s|\{[a-z]+\})$`, m.Unit, m.Name)
+	}
+}
+
 func TestTheManualAgainstARealScrape(t *testing.T) {
 	m, observer := startMonitor(t)
 	nodes, ctx := chaostest.Start(t, 5), t.Context()
@@ -117,9 +133,9 @@ func TestTheManualAgainstARealScrape(t *testing.T) {
 	observer.Observe(redlock.Event{Dropped: 3})
 	require.NoError(t, nodes.Nodes[0].Kill())
 
-	m.expect(1, `redlock_wait_duration_seconds_count{mode="exclusive",outcome="granted"} == 2`)
+	m.expect(1, `redlock_wait_duration_seconds_count{mode="exclusive",outcome="granted",error_type=""} == 2`)
 	m.expect(1, `redlock_wait_duration_seconds_sum{outcome="busy"} >= 0.1 < 30`)
-	m.expect(1, `redlock_hold_duration_seconds_count{outcome="max_hold"} == 1`)
+	m.expect(1, `redlock_hold_duration_seconds_count{outcome="max_hold",error_type="max_hold"} == 1`)
 	m.expect(1, `redlock_held == 1`)
 	m.expect(1, `redlock_contended_total == 1`)
 	m.expect(1, `redlock_events_dropped_total == 3`)

@@ -3,6 +3,7 @@ package redlockcron
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 
@@ -12,6 +13,9 @@ import (
 // An Elector is for [github.com/go-co-op/gocron/v2.WithDistributedElector]. The first
 // scheduler to tick takes a lock, and leads until it loses that or closes the elector.
 type Elector struct {
+	// Logger is like [Locker.Logger], but gocron does not tell an elector the job's name.
+	Logger *slog.Logger
+
 	client  *redlock.Client
 	name    string
 	options []redlock.Option
@@ -41,11 +45,13 @@ func (e *Elector) IsLeader(ctx context.Context) error {
 	}
 	_ = e.resign() // the client has reported the loss
 	lease, err := attempt(ctx, e.client, e.name, e.options)
-	if err == nil {
-		e.lease.Store(lease)
-		e.holding = true
+	if err != nil {
+		logSkip(ctx, e.Logger, slog.String("elector", e.name), err)
+		return err
 	}
-	return err
+	e.lease.Store(lease)
+	e.holding = true
+	return nil
 }
 
 // Lease returns the lease of the latest term, which may have ended, or nil if this

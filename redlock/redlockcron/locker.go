@@ -1,13 +1,20 @@
 // Package redlockcron makes several gocron v2 schedulers run each job once. With a
 // [Locker] they share the jobs, tick by tick; with an [Elector] one runs them all.
 //
+// A [Locker] knows a job by its name, and gocron names a job after its function unless
+// it is given [gocron.WithName]. So unnamed jobs of one function share a lock, whatever
+// their arguments, and only one of them runs at a tick. Give every job a name.
+//
 // gocron does not stop a job whose lock is lost. A job that must not outlive it
 // takes its context and fencing token from [Locker.Lease] or [Elector.Lease].
 package redlockcron
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -27,6 +34,10 @@ const attemptTimeout = 2 * time.Second
 // A Locker is for [gocron.WithDistributedLocker]. It holds the lock "cron:" + the
 // job's name, renewed, for as long as the job runs.
 type Locker struct {
+	// Logger is told of each tick that an outage cost, since gocron skips it in silence.
+	// The default is [slog.Default]. Set it before the scheduler starts.
+	Logger *slog.Logger
+
 	client  *redlock.Client
 	options []redlock.Option
 
@@ -55,6 +66,7 @@ func (l *Locker) Lock(ctx context.Context, job string) (gocron.Lock, error) {
 	lease, err := attempt(ctx, l.client, namePrefix+job, l.options)
 	if err != nil {
 		l.end(job, nil)
+		logSkip(ctx, l.Logger, slog.String("job", job), err)
 		return nil, err
 	}
 	l.mu.Lock()
@@ -103,4 +115,12 @@ func attempt(ctx context.Context, client *redlock.Client, name string, options [
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	return client.TryLock(ctx, name, options...)
+}
+
+// logSkip reports a tick that no scheduler may have run. It is silent if another has
+// the lock, or if this one is shutting down.
+func logSkip(ctx context.Context, logger *slog.Logger, what slog.Attr, err error) {
+	if ctx.Err() == nil && (errors.Is(err, redlock.ErrNoQuorum) || !errors.Is(err, redlock.ErrLocked)) {
+		cmp.Or(logger, slog.Default()).LogAttrs(ctx, slog.LevelWarn, "redlockcron: tick skipped", what, slog.String("error", err.Error()))
+	}
 }

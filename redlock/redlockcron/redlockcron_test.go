@@ -3,6 +3,7 @@ package redlockcron_test
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -132,16 +133,27 @@ func TestALockerGivesTheJobItsLeaseAndNeverOverlapsItself(t *testing.T) {
 	require.NoError(t, err)
 }
 
-func TestALockerSkipsTicksDuringAnOutage(t *testing.T) {
-	nodes := redlocktest.Start(t)
-	locker := redlockcron.NewLocker(nodes.Client(), 0)
+func TestOnlyATickThatAnOutageCostIsLogged(t *testing.T) {
+	nodes, ctx := redlocktest.Start(t), t.Context()
+	var log strings.Builder
+	locker, elector := redlockcron.NewLocker(nodes.Client(), 0), redlockcron.NewElector(nodes.Client(), "lead")
+	locker.Logger = slog.New(slog.NewTextHandler(&log, nil))
+	elector.Logger = locker.Logger
+	_, err := nodes.Client().Lock(ctx, "cron:busy")
+	require.NoError(t, err)
+	_, err = locker.Lock(ctx, "busy")
+	require.ErrorIs(t, err, redlock.ErrLocked)
+	require.Empty(t, log.String())
+
 	nodes.StopNode(0)
 	nodes.StopNode(1)
-	_, err := locker.Lock(t.Context(), "report")
+	_, err = locker.Lock(ctx, "report")
 	require.ErrorIs(t, err, redlock.ErrNoQuorum)
+	require.ErrorIs(t, elector.IsLeader(ctx), redlock.ErrNoQuorum)
+	require.Regexp(t, `tick skipped" job=report .*no quorum.*\n.*tick skipped" elector=lead `, log.String())
 	nodes.StartNode(0)
 	nodes.StartNode(1)
-	_, err = locker.Lock(t.Context(), "report")
+	_, err = locker.Lock(ctx, "report")
 	require.NoError(t, err)
 }
 

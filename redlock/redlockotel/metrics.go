@@ -32,20 +32,23 @@ func newMetrics(meter metric.Meter) (*metrics, error) {
 		errs = append(errs, err)
 		return h
 	}
-	counter := func(name, description string) metric.Int64Counter {
-		c, err := meter.Int64Counter(name, metric.WithDescription(description))
+	counter := func(name, unit, description string) metric.Int64Counter {
+		c, err := meter.Int64Counter(name, metric.WithUnit(unit), metric.WithDescription(description))
 		errs = append(errs, err)
 		return c
 	}
-	held, heldErr := meter.Int64UpDownCounter("redlock.held", metric.WithDescription("Leases that are valid now."))
-	nodeState, stateErr := meter.Int64Gauge("redlock.node.state", metric.WithDescription("1 for the state that a node is in, else 0."))
+	held, heldErr := meter.Int64UpDownCounter("redlock.held", metric.WithUnit("{lease}"),
+		metric.WithDescription("Leases that are valid now."))
+	// With the unit "1", Prometheus would add _ratio to the name.
+	nodeState, stateErr := meter.Int64Gauge("redlock.node.state", metric.WithUnit("{node}"),
+		metric.WithDescription("1 for the state that a node is in, else 0."))
 	m := &metrics{
 		wait:      histogram("redlock.wait.duration", "Time from a lock call to its grant or failure."),
 		hold:      histogram("redlock.hold.duration", "Time from a grant to the end of its lease."),
-		contended: counter("redlock.contended", "Lock calls that had to wait."),
-		losses:    counter("redlock.losses", "Leases that were lost, other than by a maximum hold or a lifetime."),
-		warnings:  counter("redlock.warnings", "Failed renewals, leases low on validity, and long holds."),
-		dropped:   counter("redlock.events.dropped", "Events that were lost because the observer fell behind."),
+		contended: counter("redlock.contended", "{call}", "Lock calls that had to wait."),
+		losses:    counter("redlock.losses", "{lease}", "Leases that were lost, other than by a maximum hold or a lifetime."),
+		warnings:  counter("redlock.warnings", "{warning}", "Failed renewals, leases low on validity, and long holds."),
+		dropped:   counter("redlock.events.dropped", "{event}", "Events that were lost because the observer fell behind."),
 		held:      held, nodeState: nodeState,
 	}
 	if err := errors.Join(append(errs, heldErr, stateErr)...); err != nil {
@@ -101,5 +104,5 @@ func withKind(kind redlock.EventKind) metric.MeasurementOption {
 }
 
 func withOutcome(mode attribute.KeyValue, e redlock.Event) metric.MeasurementOption {
-	return metric.WithAttributes(mode, attribute.String("outcome", string(outcomeOf(e))))
+	return metric.WithAttributes(append(errorType(e), mode, attribute.String("outcome", string(outcomeOf(e))))...)
 }

@@ -76,8 +76,27 @@ func (o *observer) span(ctx context.Context, name string, e redlock.Event) {
 	if e.Label != "" {
 		span.SetAttributes(attribute.String("redlock.label", e.Label))
 	}
-	if e.Err != nil && result != busy && result != canceled {
+	if failure := errorType(e); failure != nil {
+		span.SetAttributes(failure...)
 		span.SetStatus(codes.Error, e.Err.Error())
+	}
+}
+
+// errorType returns the attribute error.type if e is a failure, and otherwise nothing.
+// A busy lock and a caller who leaves are not failures.
+func errorType(e redlock.Event) []attribute.KeyValue {
+	const key = attribute.Key("error.type")
+	switch result := outcomeOf(e); {
+	case e.Err == nil || result == busy || result == canceled:
+		return nil
+	case result != failed:
+		return []attribute.KeyValue{key.String(string(result))}
+	case errors.Is(e.Err, redlock.ErrOverloaded):
+		return []attribute.KeyValue{key.String("overloaded")}
+	case errors.Is(e.Err, redlock.ErrInvalid):
+		return []attribute.KeyValue{key.String("invalid")}
+	default:
+		return []attribute.KeyValue{key.String("_OTHER")}
 	}
 }
 

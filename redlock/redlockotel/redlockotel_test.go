@@ -3,6 +3,7 @@ package redlockotel_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"testing"
 	"time"
 
@@ -63,25 +64,30 @@ func TestSpansAreChildrenOfTheLockCall(t *testing.T) {
 func TestOutcomes(t *testing.T) {
 	both := func(a, b error) error { return fmt.Errorf("%w: %w", a, b) }
 	for _, c := range []struct {
-		kind    redlock.EventKind
-		err     error
-		outcome string
-		status  codes.Code
+		kind      redlock.EventKind
+		err       error
+		outcome   string
+		errorType string
 	}{
-		{redlock.EventGranted, nil, "granted", codes.Unset},
-		{redlock.EventGaveUp, both(context.DeadlineExceeded, redlock.ErrLocked), "busy", codes.Unset},
-		{redlock.EventGaveUp, both(context.DeadlineExceeded, redlock.ErrNoQuorum), "no_quorum", codes.Error},
-		{redlock.EventGaveUp, redlock.ErrClosed, "canceled", codes.Unset},
-		{redlock.EventGaveUp, redlock.ErrOverloaded, "error", codes.Error},
-		{redlock.EventReleased, nil, "released", codes.Unset},
-		{redlock.EventLost, both(redlock.ErrLost, redlock.ErrNoQuorum), "lost", codes.Error},
-		{redlock.EventLost, both(redlock.ErrLost, context.Canceled), "canceled", codes.Unset},
-		{redlock.EventLost, redlock.ErrMaxHold, "max_hold", codes.Error},
+		{redlock.EventGranted, nil, "granted", ""},
+		{redlock.EventGaveUp, both(context.DeadlineExceeded, redlock.ErrLocked), "busy", ""},
+		{redlock.EventGaveUp, both(context.DeadlineExceeded, redlock.ErrNoQuorum), "no_quorum", "no_quorum"},
+		{redlock.EventGaveUp, redlock.ErrClosed, "canceled", ""},
+		{redlock.EventGaveUp, redlock.ErrOverloaded, "error", "overloaded"},
+		{redlock.EventGaveUp, redlock.ErrInvalid, "error", "invalid"},
+		{redlock.EventGaveUp, io.EOF, "error", "_OTHER"},
+		{redlock.EventReleased, nil, "released", ""},
+		{redlock.EventLost, both(redlock.ErrLost, redlock.ErrNoQuorum), "lost", "lost"},
+		{redlock.EventLost, both(redlock.ErrLost, context.Canceled), "canceled", ""},
+		{redlock.EventLost, redlock.ErrMaxHold, "max_hold", "max_hold"},
 	} {
 		observer, _, recorder := newTraced(t)
 		observer.Observe(redlock.Event{Kind: c.kind, Err: c.err, Time: time.Now()})
 		span := recorder.Ended()[0]
 		require.Contains(t, span.Attributes(), attribute.String("redlock.outcome", c.outcome), c)
-		require.Equal(t, c.status, span.Status().Code, c)
+		attributes := attribute.NewSet(span.Attributes()...)
+		errorType, _ := attributes.Value("error.type")
+		require.Equal(t, c.errorType, errorType.AsString(), c)
+		require.Equal(t, c.errorType != "", span.Status().Code == codes.Error, c)
 	}
 }

@@ -1,0 +1,4 @@
+if redis.call('HGET', KEYS[1], 'fence') ~= ARGV[1] then
+  return false
+end
+return redis.call('HSET', KEYS[1], 'balance', ARGV[2])

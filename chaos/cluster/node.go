@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 )
@@ -46,16 +47,17 @@ func (n *Node) prepare(config Config, sentinelConfig string) error {
 	if n.backend == nil {
 		n.backend = Processes{}
 	}
-	n.spec = Spec{Port: n.Port(), Dir: n.dir, Args: []string{"--save", ""}}
+	admin := []string{adminUser, "on", ">" + n.password, "~*", "&*", "+@all"}
+	n.spec = Spec{Port: n.Port(), Dir: n.dir, Args: append([]string{"--save", "", "--user"}, admin...)}
 	if sentinelConfig != "" {
+		// A Sentinel writes its users to this file, and would not start again with one in its arguments too.
 		path := filepath.Join(n.dir, "sentinel.conf")
-		if err := os.WriteFile(path, []byte(sentinelConfig), 0o600); err != nil {
+		if err := os.WriteFile(path, fmt.Appendln([]byte(sentinelConfig), "user", strings.Join(admin, " ")), 0o600); err != nil {
 			return err
 		}
 		n.spec.Args = []string{path, "--sentinel"}
 	}
-	n.spec.Args = append(n.spec.Args, "--port", strconv.Itoa(n.Port()), "--dir", n.dir,
-		"--user", adminUser, "on", ">"+n.password, "~*", "&*", "+@all")
+	n.spec.Args = append(n.spec.Args, "--port", strconv.Itoa(n.Port()), "--dir", n.dir)
 	if config.Args != nil {
 		n.spec.Args = append(n.spec.Args, config.Args(n)...)
 	}
@@ -159,7 +161,8 @@ func (n *Node) restart(ctx context.Context, layFiles func() error) error {
 	case n.clock != nil && !n.started && !server.Running():
 		return errors.Join(errFaketimeCrash, n.kill())
 	default:
-		return errors.Join(fmt.Errorf("start %s: %w\n%s", n, err, server.Output()), n.kill())
+		output := strings.ReplaceAll(server.Output(), n.password, "...") // A server quotes the line that it rejects.
+		return errors.Join(fmt.Errorf("start %s: %w\n%s", n, err, output), n.kill())
 	}
 }
 

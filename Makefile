@@ -17,7 +17,7 @@ SERVERS ?= redis-bullseye redis-bookworm redis-trixie valkey-trixie
 SERVER_CACHE ?= .cache/servers
 SERVER_TESTS ?= ./internal/node ./integration_test ./cmd/redlock ./chaos/topology
 
-.PHONY: help build demo test servers test-servers chaos bench lint vuln up down image dist
+.PHONY: help build demo live test servers test-servers chaos bench lint vuln up down image dist
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
@@ -29,6 +29,10 @@ demo: ## Sell stock while nodes die, then watch a failover and a GC pause
 	@$(BUILD) ./examples/stock ./cmd/redlock-chaos
 	@$(WITH_REDIS) bin/stock
 	@$(WITH_REDIS) bin/redlock-chaos run failover gc-pause
+
+live: ## Serve a page on which to break real nodes; Ctrl-C writes bin/live.html
+	@$(BUILD) ./cmd/redlock-chaos
+	@$(WITH_REDIS) bin/redlock-chaos live --report bin/live.html
 
 test: ## Run every test, on real Redis
 	$(TEST) $(RACE) -count=1 ./...

@@ -21,9 +21,10 @@ const (
 // Standing is a node's part in the lock.
 type Standing struct {
 	Role     Role   `json:"role"`
-	Guarded  bool   `json:"guarded,omitempty"`  // the restart guard withholds its vote
-	Unlinked bool   `json:"unlinked,omitempty"` // a replica or a Sentinel has lost the master
-	Follows  string `json:"follows,omitempty"`  // the node that a Sentinel names as the master
+	Guarded  bool   `json:"guarded,omitempty"`      // the restart guard withholds its vote
+	Unlinked bool   `json:"unlinked,omitempty"`     // a replica or a Sentinel has lost the master
+	Follows  string `json:"follows,omitempty"`      // the node that a Sentinel names as the master
+	Ahead    int    `json:"aheadSeconds,omitempty"` // its clock, of the harness's
 }
 
 // State is a time for which a node's standing did not change.

@@ -59,6 +59,13 @@ func (state sideState) Verdict() verdict {
 		found[v.Kind] = v.Text + "."
 	}
 	overlap, harm := found[check.Overlap], cmp.Or(found[check.LostUpdate], found[check.StaleWrite])
+	fine := "The checker has found no violation."
+	if i := slices.IndexFunc(state.Store.Writes, func(w writeState) bool { return w.Refused }); i >= 0 {
+		fine = fmt.Sprintf("The store has refused a late write from %s, and is unharmed.", state.Store.Writes[i].Client)
+		if overlap != "" {
+			overlap += " " + fine
+		}
+	}
 	switch {
 	case state.Error != "":
 		return verdict{"stopped", "Stopped", state.Error}
@@ -74,10 +81,12 @@ func (state sideState) Verdict() verdict {
 		return verdict{"alarm", "There were two holders", overlap}
 	case len(state.Violations) > 0:
 		return verdict{"alarm", "A rule was broken", state.Violations[0].Text + "."}
+	case state.Outcome == check.Safe:
+		return verdict{"safe", "Safe", "There was one holder at a time. " + fine}
 	case len(state.Holders) > 0:
-		return verdict{"safe", "One holder", state.Holders[len(state.Holders)-1] + " has the lock. The checker has found no violation."}
+		return verdict{"safe", "One holder", state.Holders[len(state.Holders)-1] + " has the lock. " + fine}
 	}
-	return verdict{"calm", "No holder", "Nobody has the lock. The checker has found no violation."}
+	return verdict{"calm", "No holder", "Neither client has the lock. " + fine}
 }
 
 // ColourOf returns the CSS class of a client.
@@ -150,6 +159,8 @@ func (state sideState) StandingOf(n nodeState) standing {
 		return standing{"guarded", "no vote", "guard " + n.Guard.String()}
 	case n.Guarded:
 		return standing{"guarded", "no vote", "restart guard"}
+	case quorum && n.Ahead != 0:
+		return standing{"faulty", "votes", fmt.Sprintf("clock %+d s", n.Ahead)}
 	case quorum:
 		return standing{"good", "votes", "master"}
 	case n.Name == string(history.Replica):

@@ -155,6 +155,8 @@ func (state sideState) admits(f, before fault) error {
 	for i, node := range state.Nodes {
 		switch {
 		case node.Name != f.Node:
+		case node.Role == history.Down:
+			return conflict("%s is dead; restart it first", f.Node)
 		case f.Kind == flush && node.Role != history.Master:
 			return conflict("only a master that answers can be flushed")
 		case f.Kind == lag && (node.Role != history.Replica || i != cluster.Replica):

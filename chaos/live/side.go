@@ -18,8 +18,11 @@ import (
 
 const (
 	checkInterval = 250 * time.Millisecond
-	// window is how much of the past the page draws.
-	window = 45 * time.Second
+	// The page draws from leastWindow to freeWindow of the past; in a tour, where a
+	// presenter talks between the steps, up to tourWindow.
+	leastWindow = 10 * time.Second
+	freeWindow  = 40 * time.Second
+	tourWindow  = 2 * time.Minute
 	// aftermath is how long after a violation the record that is kept of it goes on.
 	aftermath = 5 * time.Second
 )
@@ -101,6 +104,8 @@ func (s *side) keepChecking(stage *chaos.Stage) {
 // check judges the history so far, and raises the alarms.
 func (s *side) check(stage *chaos.Stage) scenario.Run {
 	h := stage.History()
+	// A demand for progress cannot have been missed before it is over.
+	h.Calms = slices.DeleteFunc(h.Calms, func(c history.Calm) bool { return c.End == h.Length })
 	result := check.History(h, check.Minimum{})
 	run := scenario.Run{Name: s.setup.Name, Result: &result, History: &h}
 
@@ -178,15 +183,25 @@ func (s *side) state() sideState {
 		state.Spare = append(state.Spare, spare)
 	}
 
-	// The end of a tour stays in view for as long as the presenter talks about it.
-	if s.ended != nil && run.History.Length > s.ended.History.Length+aftermath && len(run.History.Faults) == len(s.ended.History.Faults) {
-		run = *s.ended
+	if s.ended != nil {
+		state.Outcome = s.ended.Result.Verdict
+		// The end of a tour stays in view while the presenter talks, until another fault strikes.
+		if len(run.History.Faults) == len(s.ended.History.Faults) {
+			run = *s.ended
+		}
 	}
-	drawn := *run.History
-	drawn.Keys = slices.DeleteFunc(slices.Clone(drawn.Keys), func(k history.Key) bool { return k.Name != lockName })
-	to := max(drawn.Length+window/12, window/2)
-	state.Timeline = timeline.New(&drawn, run.Result.Violations, max(to-window, 0), to)
+	state.Timeline = s.draw(*run.History, run.Result.Violations)
 	return state
+}
+
+func (s *side) draw(h history.History, violations []check.Violation) *timeline.Timeline {
+	window := tourWindow
+	if s.memory > 0 {
+		window = freeWindow
+	}
+	h.Keys = slices.DeleteFunc(slices.Clone(h.Keys), func(k history.Key) bool { return k.Name != lockName })
+	to := max(h.Length+min(h.Length, window)/10, leastWindow) // This leaves room for the latest label.
+	return timeline.New(&h, violations, max(to-window, 0), to)
 }
 
 // read fills in what the stage and its history say.

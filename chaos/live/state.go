@@ -24,12 +24,13 @@ type (
 		Sides   []sideState `json:"sides"`
 	}
 	sideState struct {
-		ID       string `json:"id"`
-		Name     string `json:"name"`
-		Ready    bool   `json:"ready"`
-		Error    string `json:"error,omitempty"`
-		Sentence string `json:"sentence,omitempty"`
-		TTL      millis `json:"ttlMs"`
+		ID       string        `json:"id"`
+		Name     string        `json:"name"`
+		Ready    bool          `json:"ready"`
+		Error    string        `json:"error,omitempty"`
+		Sentence string        `json:"sentence,omitempty"`
+		TTL      millis        `json:"ttlMs"`
+		Outcome  check.Verdict `json:"verdict,omitempty"` // at the end of a tour
 
 		Holders    []string          `json:"holders"`
 		Violations []check.Violation `json:"violations"` // the latest of each kind

@@ -58,7 +58,11 @@ func pauseBeforeWrite(s *chaos.Stage, length time.Duration) {
 	rival, answered := demand(s, b, length+patience(s))
 	awaitRival := s.Go(func() {
 		<-answered
-		rival.Sell()
+		if s.Narrated() { // An audience must see B hold the lock.
+			sellSlowly(s, rival)
+		} else {
+			rival.Sell()
+		}
 	})
 	s.Sleep(length)
 	if length > s.TTL() {

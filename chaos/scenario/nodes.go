@@ -46,6 +46,9 @@ func (o Options) failover() Scenario {
 
 func failover(s *chaos.Stage) {
 	opening, blow, work := "A takes the lock and reads the stock.", "A node dies, and B asks for the lock.", 2*s.TTL()
+	if s.Narrated() { // A goes on holding for as long as the presenter talks.
+		work = s.TTL() / 2
+	}
 	if s.Sentinel() {
 		opening = "A takes the lock on the master and reads the stock. The replica lags, and does not get the key."
 		blow, work = "The master dies, the Sentinel promotes the replica, and B asks for the lock.", promotionLimit

@@ -54,7 +54,7 @@ func (l *Log) Add(name string, at time.Duration, r Reading) (state history.State
 }
 
 func (l *Log) addStanding(n *node, at time.Duration, r Reading) (history.State, bool) {
-	standing := history.Standing{Role: r.Role, Unlinked: r.Unlinked}
+	standing := history.Standing{Role: r.Role, Unlinked: r.Unlinked, Ahead: int(r.Ahead.Round(time.Second).Seconds())}
 	standing.Guarded = r.Role == history.Master && l.marked && (!r.Marked || r.Guard > 0)
 	if r.Role == history.Sentinel {
 		standing.Follows = l.Node(r.MasterPort)

@@ -31,6 +31,7 @@ type Reading struct {
 	Role       history.Role
 	Unlinked   bool
 	MasterPort int           // of the node that a Sentinel names
+	Ahead      time.Duration // the least by which its clock differs from ours
 	Marked     bool          // it has the marker of a quorum lock
 	Guard      time.Duration // left until it votes, if Marked
 	Entries    []Entry
@@ -119,6 +120,7 @@ func (p *Probe) ask() (Reading, error) {
 		return p.askSentinel()
 	}
 	command := []string{"EVAL", readScript, "0", strconv.Itoa(maxEntries), strconv.Itoa(maxText)}
+	asked := time.Now()
 	reply, err := p.conn.Do(append(command, p.Names()...)...)
 	if err != nil {
 		return Reading{}, err
@@ -127,6 +129,7 @@ func (p *Probe) ask() (Reading, error) {
 	now := time.Unix(reply.Items[2].Int, reply.Items[3].Int*1000)
 
 	reading := Reading{Role: history.Master, Unlinked: link.Text == "down", Marked: votesFrom.Text != ""}
+	reading.Ahead = max(time.Until(now), 0) + min(now.Sub(asked), 0)
 	if role.Text != "master" {
 		reading.Role = history.Replica
 	}

@@ -24,7 +24,7 @@ const (
 	rowHeight   = 21
 	lanePadding = 2
 	letterWidth = 6.8
-	tickSpacing = 60
+	tickSpacing = 56
 )
 
 const colours = 8 // the classes c0 to c7 of the style
@@ -146,7 +146,7 @@ func (t *Timeline) classes(m mark) string {
 	}
 	classes := Colour(slices.Index(t.names, m.names[0])) + " named"
 	for _, name := range m.names {
-		if i, ok := slices.BinarySearch(t.names, name); ok {
+		if i := slices.Index(t.names, name); i >= 0 {
 			classes += fmt.Sprint(" n", i)
 		}
 	}
@@ -168,10 +168,8 @@ func (t *Timeline) axis() (ticks []label) {
 	}
 	for _, at := range t.ticks(steps[len(steps)-1]) {
 		step := steps[slices.IndexFunc(steps, func(step time.Duration) bool { return at%step == 0 })]
-		if class, ok := fit(tickSpacing, float64(step)/float64(t.to-t.from)); ok {
-			if step == coarse {
-				class = ""
-			}
+		room := min(step, 2*(t.to-at)) // The last label must not be cut off.
+		if class, ok := fit(tickSpacing, float64(room)/float64(t.to-t.from)); ok {
 			ticks = append(ticks, label{Class: class, Text: fmt.Sprintf("%g s", float64(at.Milliseconds())/1000), X: percent(t.position(at))})
 		}
 	}
@@ -207,8 +205,6 @@ func (t *Timeline) arrange(marks []mark) (rowOf map[int]int, rows int) {
 	for _, m := range marks {
 		end := m.end
 		switch m.class {
-		case guard: // It is read a little after the fault that ended it.
-			end = max(m.start, end-probeLag/2)
 		case fault, missed, promotion: // They may be brief, but their labels matter.
 			end = max(end, m.start+min((t.to-t.from)/8, time.Second))
 		case renewal:

@@ -5,6 +5,7 @@ package timeline
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -81,7 +82,7 @@ type lane struct {
 type Timeline struct {
 	from, to   time.Duration // from < to
 	clients    []string
-	names      []string // of the locks, sorted
+	names      []string // of the locks, the busiest first: colours repeat, and those need theirs most
 	lanes      []*lane
 	violations []check.Violation
 	groups     int // the last that was given out
@@ -96,11 +97,14 @@ func New(h *history.History, violations []check.Violation, from, to time.Duratio
 	for _, name := range slices.Concat(h.Clients, []string{storeLane}, h.Nodes) {
 		t.lanes = append(t.lanes, &lane{name: name})
 	}
+	grants := map[string]int{}
 	for _, lease := range h.Leases {
-		t.names = append(t.names, lease.Names...)
+		for _, name := range lease.Names {
+			grants[name]++
+		}
 	}
-	slices.Sort(t.names)
-	t.names, t.tokenSkip = slices.Compact(t.names), sharedDigits(h.Leases)
+	t.names = slices.SortedFunc(maps.Keys(grants), func(a, b string) int { return cmp.Or(grants[b]-grants[a], cmp.Compare(a, b)) })
+	t.tokenSkip = sharedDigits(h.Leases)
 
 	t.addLeases(h)
 	t.addWrites(h)

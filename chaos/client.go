@@ -32,7 +32,7 @@ type Client struct {
 // life is one process of a client, from start to kill.
 type life struct {
 	process *proc.Process
-	output  tail
+	output  proc.Tail
 	ready   chan struct{}
 	gone    chan struct{} // closed when its last event has been recorded
 
@@ -50,7 +50,7 @@ func newClient(s *Stage, name string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	target := Target{Nodes: links.Addrs(), Peers: links.Addrs(), TTL: s.config.TTL, Guard: s.config.Guard}
+	target := Target{Nodes: links.Addrs(), Peers: links.Addrs(), TTL: s.config.TTL, Guard: s.config.Guard, Argument: s.config.Argument}
 	if s.config.Sentinel {
 		target.MasterName = cluster.MasterName
 	}
@@ -248,14 +248,4 @@ func (l *life) send(o order) {
 	l.sending.Lock()
 	defer l.sending.Unlock()
 	_ = l.orders.Encode(o) // fails if the process is dead, which follow reports
-}
-
-// tail keeps the end of what a process prints.
-type tail []byte
-
-func (t *tail) Write(p []byte) (int, error) {
-	const keep = 16 << 10
-	*t = append(*t, p...)
-	*t = (*t)[max(0, len(*t)-keep):]
-	return len(p), nil
 }

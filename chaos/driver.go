@@ -18,6 +18,7 @@ type Target struct {
 	MasterName string        // what to ask the Sentinel for; empty without one
 	TTL        time.Duration // from [Config]
 	Guard      time.Duration // likewise: how long a restarted node must not vote, or 0 for the TTL
+	Argument   string        // likewise
 }
 
 // Lock takes a lock, calls work once, and then unlocks. It keeps trying until

@@ -118,7 +118,7 @@ func (j *Job) receive(e event) {
 		record.granted(j.number, j.client.name, j.request, *e.Grant, *e.Sighting)
 	}
 	if e.GaveUp {
-		record.gaveUp(j.number)
+		record.gaveUp(j.number, e.Why)
 	}
 	if e.Sighting != nil {
 		record.sighted(j.number, *e.Sighting)

@@ -66,19 +66,19 @@ func (r *recorder) asked(job int, client string, request Request) {
 	r.tell(history.Event{Kind: history.Asked, Wait: &wait})
 }
 
-func (r *recorder) gaveUp(job int) {
+func (r *recorder) gaveUp(job int, why string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.endWait(job)
+	r.endWait(job, why)
 }
 
-func (r *recorder) endWait(job int) {
+func (r *recorder) endWait(job int, why string) {
 	wait, ok := r.asking[job]
 	if !ok {
 		return
 	}
 	delete(r.asking, job)
-	wait.End = r.now()
+	wait.End, wait.Why = r.now(), why
 	r.done.Waits = append(r.done.Waits, wait)
 	r.tell(history.Event{Kind: history.GaveUp, Wait: &wait})
 }
@@ -125,7 +125,7 @@ func (r *recorder) sighted(job int, s sighting) {
 func (r *recorder) abandoned(job int, ending history.Ending) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.endWait(job)
+	r.endWait(job, "")
 	if lease, ok := r.held[job]; ok {
 		lease.End = r.presumedEnd(lease)
 		r.endLease(job, ending, r.now())

@@ -66,6 +66,13 @@ func (s *Stage) Note(sentence string) {
 // Narrated reports whether [Stage.Say] waits for somebody.
 func (s *Stage) Narrated() bool { return s.config.Narrate != nil }
 
+// Doubt records a sentence that says why the history must not count as safe.
+func (s *Stage) Doubt(sentence string) {
+	if !s.Stopped() {
+		s.record.doubted(sentence)
+	}
+}
+
 // TTL returns [Config.TTL].
 func (s *Stage) TTL() time.Duration { return s.config.TTL }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -22,21 +23,43 @@ import (
 // the history misses of a lease whose holder is killed.
 const sightingInterval = 10 * time.Millisecond
 
-var drivers map[string]Driver
+var (
+	driversMu sync.Mutex
+	drivers   = map[string]Driver{}
+)
 
-// Serve names the drivers that [Run] may use. Call it first in main or
-// TestMain: in a client process it does not return.
+func driverNamed(name string) Driver {
+	driversMu.Lock()
+	defer driversMu.Unlock()
+	return drivers[name]
+}
+
+// Serve adds to the drivers that [Run] may use. Call it first in main or
+// TestMain: in a client process of one of them, it does not return.
 func Serve(named map[string]Driver) {
-	drivers = named
-	encoded, ok := os.LookupEnv(setupVariable)
-	if !ok {
+	driversMu.Lock()
+	maps.Copy(drivers, named)
+	driversMu.Unlock()
+	if !InClient() {
 		return
 	}
-	if err := serve(encoded); !errors.Is(err, io.EOF) {
+	log.SetFlags(0)
+	var setup setup
+	if err := json.Unmarshal([]byte(os.Getenv(setupVariable)), &setup); err != nil {
 		log.Fatal(err)
 	}
-	os.Exit(0) // the stage is gone
+	if named[setup.Driver] == nil {
+		return
+	}
+	os.Unsetenv(setupVariable) // What the driver starts is no client.
+	if err := serve(setup); !errors.Is(err, io.EOF) {
+		log.Fatal(err)
+	}
+	syscall.Exit(0) // The stage is gone. Inside a test, os.Exit would panic.
 }
+
+// InClient reports whether this is a client process whose driver [Serve] has not been given yet.
+func InClient() bool { return os.Getenv(setupVariable) != "" }
 
 // server is the inside of a client process. Whatever goes wrong in it is
 // fatal, and the stage reports what it printed.
@@ -51,11 +74,7 @@ type server struct {
 	jobs   sync.Map // job number -> chan order
 }
 
-func serve(encoded string) (err error) {
-	var setup setup
-	if err := json.Unmarshal([]byte(encoded), &setup); err != nil {
-		return err
-	}
+func serve(setup setup) (err error) {
 	s := &server{name: setup.Name, events: json.NewEncoder(os.NewFile(3, "events"))}
 	syscall.CloseOnExec(3) // The stage learns of our death when the last copy is closed.
 	if err := proc.AdoptOrphans(); err != nil {
@@ -67,7 +86,7 @@ func serve(encoded string) (err error) {
 	if s.store, err = store.Open(setup.Store); err != nil {
 		return err
 	}
-	if s.lock, err = drivers[setup.Driver](setup.Target); err != nil {
+	if s.lock, err = driverNamed(setup.Driver)(setup.Target); err != nil {
 		return err
 	}
 	s.emit(event{Reply: true, OK: true})
@@ -104,7 +123,7 @@ func (s *server) run(job int, request Request) {
 	err := s.lock(ctx, request, func(lease Lease) {
 		now := s.clock.now()
 		if granted {
-			log.Panicf("the lock on %q called its work twice", request.Names)
+			log.Fatalf("the lock on %q called its work twice; it must call it once, and then unlock", request.Names)
 		}
 		granted = true
 		stopWaiting()
@@ -112,9 +131,13 @@ func (s *server) run(job int, request Request) {
 		h.hold(grant{Requested: requested, Granted: now, Token: lease.Token()})
 	})
 	if !granted && ctx.Err() == nil {
-		log.Panicf("the lock on %q gave up by itself: %v", request.Names, err)
+		log.Fatalf("the lock on %q returned %q without calling its work; it must keep trying until its context ends", request.Names, fmt.Sprint(err))
 	}
-	s.emit(event{Job: job, GaveUp: !granted, Reply: true, OK: granted && err == nil})
+	last := event{Job: job, GaveUp: !granted, Reply: true, OK: granted && err == nil}
+	if err != nil && !granted {
+		last.Why = err.Error()
+	}
+	s.emit(last)
 }
 
 // holder is a job that has been granted its lock.

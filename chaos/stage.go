@@ -27,10 +27,11 @@ const (
 
 // Config describes a stage.
 type Config struct {
-	Driver  string        // a name given to [Serve]
-	TTL     time.Duration // passed on to the driver
-	Guard   time.Duration // likewise
-	Clients int           // default 2
+	Driver   string        // a name given to [Serve]
+	TTL      time.Duration // passed on to the driver
+	Guard    time.Duration // likewise
+	Argument string        // likewise
+	Clients  int           // default 2
 
 	Nodes    int            // independent masters; default 5
 	Sentinel bool           // in their place a master, a replica and a Sentinel
@@ -65,7 +66,8 @@ type Stage struct {
 	Clients []*Client
 
 	config   Config
-	ctx      context.Context
+	parent   context.Context // ends with a timeout or an interruption
+	ctx      context.Context // ends with parent, or with the first failure
 	fail     context.CancelCauseFunc
 	nodes    *cluster.Cluster
 	storage  *cluster.Cluster
@@ -87,13 +89,16 @@ type Stage struct {
 // until then, and the error names the steps that were waiting.
 func Run(ctx context.Context, config Config, script func(*Stage)) (_ history.History, err error) {
 	config.Nodes, config.Clients, config.Stock = cmp.Or(config.Nodes, 5), cmp.Or(config.Clients, 2), cmp.Or(config.Stock, 100)
-	if drivers[config.Driver] == nil {
+	if InClient() {
+		return history.History{}, errors.New("a client process cannot set a stage: call chaos.Serve first, with the same drivers in every process")
+	}
+	if driverNamed(config.Driver) == nil {
 		return history.History{}, fmt.Errorf("no driver %q: name it in chaos.Serve, first thing in main or TestMain", config.Driver)
 	}
 	if config.Nodes < 0 || config.Clients < 0 || config.Clients > maxClients {
 		return history.History{}, fmt.Errorf("a stage has at least one node, and 1 to %d clients", maxClients)
 	}
-	s := &Stage{config: config}
+	s := &Stage{config: config, parent: ctx}
 	s.ctx, s.fail = context.WithCancelCause(ctx)
 	defer func() { err = errors.Join(err, s.close()) }()
 	if err := s.open(); err != nil {
@@ -191,7 +196,8 @@ func (s *Stage) failure() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	err := context.Cause(s.ctx)
-	if err != nil && len(s.waiting) > 0 {
+	// Any other failure speaks for itself.
+	if errors.Is(err, context.Cause(s.parent)) && len(s.waiting) > 0 {
 		return fmt.Errorf("%w; it was waiting for %s", err, strings.Join(s.waiting, ", and "))
 	}
 	return err

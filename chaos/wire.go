@@ -46,6 +46,7 @@ type event struct {
 	Grant    *grant    `json:",omitzero"`
 	Sighting *sighting `json:",omitzero"`
 	GaveUp   bool      `json:",omitzero"`
+	Why      string    `json:",omitzero"` // it gave up
 	Reply    bool      `json:",omitzero"`
 	OK       bool      `json:",omitzero"`
 }

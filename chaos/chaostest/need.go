@@ -2,6 +2,7 @@ package chaostest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -23,6 +24,7 @@ const (
 	Chromium   Tool = "chromium"   // the browser
 	Postgres   Tool = "postgres"   // the server; initdb is in the same folder
 	Prometheus Tool = "prometheus" // the server
+	RedisPy    Tool = "redis-py"   // a Python that has the package redis
 )
 
 // Need returns the path of a tool. If it is missing the test is skipped with
@@ -54,6 +56,13 @@ func find(ctx context.Context, tool Tool) (string, error) {
 		}
 	case Chromium:
 		return firstProgram("chromium", "chromium-browser", "google-chrome")
+	case RedisPy:
+		for _, python := range []string{"python3", "/usr/bin/python3"} { // Debian installs it for its own.
+			if exec.CommandContext(ctx, python, "-c", "import redis").Run() == nil {
+				return exec.LookPath(python)
+			}
+		}
+		return "", errors.New("no python3 can import redis; install python3-redis")
 	case Postgres:
 		offPath, _ := filepath.Glob("/usr/lib/postgresql/*/bin/postgres") // where Debian puts it
 		return firstProgram(append([]string{"postgres"}, offPath...)...)

@@ -78,7 +78,7 @@ func overlaps(resource string, byGrant []claim) []Violation {
 		if rival, ok := longest.rivalOf(c); ok && rival.End > c.Granted {
 			end := min(rival.End, c.End)
 			found = append(found, Violation{Kind: Overlap, Start: c.Granted, End: end, Leases: []int{rival.index, c.index},
-				Text: fmt.Sprintf("%s and %s both held %s for %v", rival.Client, c.Client, resource, brief(end-c.Granted))})
+				Text: fmt.Sprintf("%s both held %s for %v", pair(rival, c), resource, brief(end-c.Granted))})
 		}
 		longest.offer(c, byEnd)
 	}
@@ -92,7 +92,7 @@ func repeatedTokens(resource string, byGrant []claim) []Violation {
 		same := holders[c.Token]
 		if rival, ok := same.rivalOf(c); ok {
 			found = append(found, badToken(rival, c,
-				fmt.Sprintf("%s and %s were both granted %s with token %d", rival.Client, c.Client, resource, c.Token)))
+				fmt.Sprintf("%s were both granted %s with token %d", pair(rival, c), resource, c.Token)))
 		}
 		same.offer(c, byToken)
 		holders[c.Token] = same
@@ -114,6 +114,13 @@ func fallingTokens(resource string, byGrant []claim) []Violation {
 		}
 	}
 	return found
+}
+
+func pair(first, second claim) string {
+	if first.Client == second.Client {
+		return "Two jobs of " + first.Client
+	}
+	return first.Client + " and " + second.Client
 }
 
 func badToken(earlier, later claim, text string) Violation {

@@ -67,6 +67,7 @@ type Wait struct {
 	Names  []string      `json:"names"`
 	Start  time.Duration `json:"start"`
 	End    time.Duration `json:"end"`
+	Why    string        `json:"why,omitempty"`  // the error with which the lock gave up
 	Open   bool          `json:"open,omitempty"` // it is still waiting, in the history of a stage that runs on
 }
 

@@ -35,9 +35,13 @@ func (o Options) gcPause() Scenario {
 	}
 	return Scenario{
 		Name:    "gc-pause",
+		Fault:   chaos.Pause,
 		Summary: "A stops between its read and its write, while B waits.",
 		Setups:  []Setup{plain, guarded},
-		Trial:   Trial{Script: pauseHolder(o.pausesOf(150)), TTL: o.TTL, Minimum: aHandover},
+		Trial: Trial{
+			Summary: "A stops between its read and its write while B waits, and then writes.",
+			Script:  pauseHolder(o.pausesOf(150)), TTL: o.TTL, Minimum: aHandover,
+		},
 	}
 }
 
@@ -105,6 +109,7 @@ func measureBoundary(h history.History, pauses []time.Duration, ttl time.Duratio
 func (o Options) partition() Scenario {
 	return Scenario{
 		Name:    "partition",
+		Fault:   chaos.Cut,
 		Summary: "A is cut off from a majority of the nodes, and its renewals time out. It can still reach the store.",
 		Setups: []Setup{{
 			Name:       "a job that ignores its lease",
@@ -122,7 +127,10 @@ func (o Options) partition() Scenario {
 			Minimum:    aHandover,
 			Measure:    measureHandover,
 		}},
-		Trial: Trial{Script: cutOff{knock: true}.script, TTL: o.TTL, Minimum: aHandover},
+		Trial: Trial{
+			Summary: "A is cut off from the nodes that its lock depends on, and B asks for the lock. A looks at its lease before it writes.",
+			Script:  cutOff{knock: true}.script, TTL: o.TTL, Minimum: aHandover,
+		},
 	}
 }
 
@@ -170,7 +178,10 @@ func (o Options) stuckHolder() Scenario {
 					a.Ending == history.Lost && b.Ending == history.Released && b.Granted < a.Done && a.Done < b.End
 			},
 		}},
-		Trial: Trial{Script: hang(maxHold), TTL: o.TTL, Clients: 3, Minimum: check.Minimum{Grants: 3}},
+		Trial: Trial{
+			Summary: "A's job hangs past its max hold while B waits. A unlocks when B has the lock and C waits.",
+			Script:  hang(maxHold), TTL: o.TTL, Clients: 3, Minimum: check.Minimum{Grants: 3},
+		},
 	}
 }
 

@@ -44,7 +44,7 @@ func measureLag(do func()) (worst time.Duration) {
 // cost a holder its lease, and so corrupt a plain store. It can never excuse two
 // holders, a bad token, or harm to a store that checks tokens.
 func (s Setup) spoiled(run Run) bool {
-	if run.Status != NotAsPredicted || run.Lag <= maxLag {
+	if s.Unpredicted || run.Status != NotAsPredicted || run.Lag <= maxLag {
 		return false
 	}
 	excusable := append([]check.Kind{check.Stall}, s.Expect...)

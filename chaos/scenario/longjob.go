@@ -28,8 +28,12 @@ func (o Options) longJob() Scenario {
 	minimum := check.Minimum{Grants: 4, Faults: 1}
 	scenario := Scenario{
 		Name:    "long-job",
+		Fault:   chaos.Crash,
 		Summary: fmt.Sprintf("A's job takes %v while B waits. Then A takes the lock again, and crashes.", jobSteps*step),
-		Trial:   Trial{Script: leasing{step: step}.script, TTL: o.TTL, NeedsRenewal: true, Minimum: minimum},
+		Trial: Trial{
+			Summary: "A's job outlasts the TTL while B waits. Then A takes the lock again, and crashes.",
+			Script:  leasing{step: step}.script, TTL: o.TTL, NeedsRenewal: true, Minimum: minimum,
+		},
 	}
 	for _, l := range []leasing{
 		{name: "fixed lease", ttl: o.TTL, fixed: true, expect: corrupted,

@@ -20,6 +20,7 @@ func (o Options) failover() Scenario {
 	sentinelTTL := max(30*o.TTL, 2*promotionLimit)
 	return Scenario{
 		Name:    "failover",
+		Fault:   chaos.Kill,
 		Summary: "A node dies while A holds the lock and B wants it.",
 		Setups: []Setup{{
 			Name:       "plain lock on a master, with a replica and Sentinel",
@@ -40,7 +41,10 @@ func (o Options) failover() Scenario {
 					a.Ending == history.Released
 			},
 		}},
-		Trial: Trial{Script: failover, TTL: o.TTL, SentinelTTL: max(o.TTL, promotionLimit), Minimum: aHandover},
+		Trial: Trial{
+			Summary: "A node dies while A holds the lock and B wants it. If it has a replica, that lags and is promoted.",
+			Script:  failover, TTL: o.TTL, SentinelTTL: max(o.TTL, promotionLimit), Minimum: aHandover,
+		},
 	}
 }
 
@@ -67,6 +71,7 @@ func (o Options) nodeLoss() Scenario {
 	minority := o.Nodes - majority(o.Nodes)
 	return Scenario{
 		Name:    "node-loss",
+		Fault:   chaos.Kill,
 		Summary: "Nodes die: first a minority, then a majority.",
 		Setups: []Setup{{
 			Name:       "plain lock on one node",
@@ -84,7 +89,10 @@ func (o Options) nodeLoss() Scenario {
 			Minimum: check.Minimum{Grants: 7, Faults: 2},
 			Measure: o.measureOutage,
 		}},
-		Trial: Trial{Script: nodeLoss, TTL: o.TTL, Minimum: aHandover},
+		Trial: Trial{
+			Summary: "The master dies. Of several, first a minority dies and then a majority, and they come back empty.",
+			Script:  nodeLoss, TTL: o.TTL, Minimum: aHandover,
+		},
 	}
 }
 
@@ -135,6 +143,7 @@ func (o Options) restart() Scenario {
 	unguarded.Driver, unguarded.Unguarded = unguardedDriver, true
 	return Scenario{
 		Name:    "restart",
+		Fault:   chaos.Restart,
 		Summary: "A holds the lock on no more nodes than it must, and a part of them restarts empty.",
 		Setups: []Setup{{
 			Name:       "without the restart guard",
@@ -151,7 +160,10 @@ func (o Options) restart() Scenario {
 			Minimum:    aHandover,
 			Measure:    measureHandover,
 		}},
-		Trial: Trial{Script: restart, TTL: o.longTTL(), Minimum: aHandover},
+		Trial: Trial{
+			Summary: "A node that A's lock depends on restarts empty, out of A's sight, and B asks for the lock.",
+			Script:  restart, TTL: o.longTTL(), Minimum: aHandover,
+		},
 	}
 }
 
@@ -186,6 +198,7 @@ func (o Options) clockJump() Scenario {
 	stage.Cluster.FakeClock = true
 	return Scenario{
 		Name:    "clock-jump",
+		Fault:   chaos.StepClock,
 		Summary: "The clocks of a majority step forward, and A's keys expire early. No lock that rests on expiry can prevent this.",
 		Setups: []Setup{{
 			Name:       "plain store",
@@ -206,7 +219,10 @@ func (o Options) clockJump() Scenario {
 				return fmt.Sprintf("Writes refused for an old token: %d.", n), n == 1
 			},
 		}},
-		Trial: Trial{Script: clockJump, TTL: o.longTTL(), FakeClock: true, Unavoidable: true, Minimum: aHandover},
+		Trial: Trial{
+			Summary: "The clocks of the nodes that A's lock depends on step forward, and B asks for the lock.",
+			Script:  clockJump, TTL: o.longTTL(), FakeClock: true, Unavoidable: true, Minimum: aHandover,
+		},
 	}
 }
 

@@ -30,7 +30,7 @@ type Options struct {
 	Nodes int           `json:"nodes,omitempty"` // of a quorum lock
 	// Pauses are how long a holder is stopped: each in turn in gc-pause, and any of them in the soak.
 	Pauses []time.Duration `json:"pauses,omitempty"`
-	// Faults are the kinds that the soak may draw.
+	// Faults are the kinds that the soak may draw, and that a scenario may be about.
 	Faults []chaos.FaultKind `json:"faults,omitempty"`
 }
 
@@ -49,7 +49,7 @@ func (o Options) Validate() error {
 	}
 	for _, kind := range o.Faults {
 		if !slices.Contains(SoakFaults(), kind) {
-			return fmt.Errorf("the soak has no fault %q; choose from %v", kind, SoakFaults())
+			return fmt.Errorf("there is no fault %q; choose from %v", kind, SoakFaults())
 		}
 	}
 	return nil
@@ -77,6 +77,11 @@ func (o Options) Named(name string) (Scenario, bool) {
 		}
 	}
 	return Scenario{}, false
+}
+
+// Allows reports whether a scenario is about one of the chosen faults, or none was chosen.
+func (o Options) Allows(s Scenario) bool {
+	return len(o.Faults) == 0 || slices.Contains(o.Faults, s.Fault)
 }
 
 // longTTL leaves time for a container to restart within one lease.

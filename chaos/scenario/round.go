@@ -58,14 +58,14 @@ func (r Round) Validate() error {
 // Setup returns the round as a set-up of a lock, whose stage it completes.
 func (r Round) Setup(stage chaos.Config) Setup {
 	stage.Nodes, stage.Clients, stage.Stock, stage.Cluster.FakeClock = r.Nodes, r.Clients, 1_000_000, r.FakeClock
-	seconds := int(r.Length / time.Second)
+	periods := int(r.Length / max(r.TTL, time.Second))
 	return Setup{
 		Name:       fmt.Sprintf("seed %d: %d nodes, TTL %v", r.Seed, r.Nodes, r.TTL),
 		Prediction: "No violation, and every client and every kind of lock makes progress once a majority has healed.",
 		Stage:      stage,
 		Script:     r.script,
 		// A fault on an idle link misses, so only a part of them is demanded.
-		Minimum: check.Minimum{Grants: seconds * r.Clients * r.Workload.Workers / 3, Faults: min(seconds, (len(r.Schedule)+1)/2)},
+		Minimum: check.Minimum{Grants: periods * r.Clients * r.Workload.Workers / 3, Faults: min(max(periods, 1), (len(r.Schedule)+1)/2)},
 		Timeout: 10*r.Length + r.Calm + timeoutFor(r.TTL), // Containers restart slowly, and hold the schedule up.
 		round:   &r,
 	}

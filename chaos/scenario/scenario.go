@@ -24,6 +24,7 @@ import (
 type Scenario struct {
 	Name    string
 	Summary string
+	Fault   chaos.FaultKind // the kind that it is about, if any
 	Setups  []Setup
 	Trial   Trial
 
@@ -32,6 +33,7 @@ type Scenario struct {
 
 // Trial is a scenario as an audit plays it: on any lock, and with no prediction.
 type Trial struct {
+	Summary string // in words that fit every topology
 	Script  func(*chaos.Stage)
 	Minimum check.Minimum
 
@@ -58,6 +60,8 @@ type Setup struct {
 	Measure func(history.History) (finding string, ok bool)
 	// Timeout ends a run that hangs. The default suits the TTL. A run with a narrator has none.
 	Timeout time.Duration
+	// Unpredicted says that any outcome may be the right one, so none is played again.
+	Unpredicted bool
 
 	round *Round
 }
@@ -77,6 +81,7 @@ const (
 type Run struct {
 	Name       string        `json:"name"`
 	Prediction string        `json:"prediction"`
+	TTL        time.Duration `json:"ttl,omitempty"`
 	Expect     []check.Kind  `json:"expect,omitempty"`
 	Minimum    check.Minimum `json:"minimum,omitzero"`
 	Round      *Round        `json:"round,omitempty"` // of a soak
@@ -163,7 +168,7 @@ func (s Setup) play(ctx context.Context, backend cluster.Backend) Run {
 func (s Setup) Judge(h history.History) Run {
 	result := check.History(h, s.Minimum)
 	run := Run{
-		Name: s.Name, Prediction: s.Prediction, Expect: s.Expect, Minimum: s.Minimum, Round: s.round,
+		Name: s.Name, Prediction: s.Prediction, TTL: s.Stage.TTL, Expect: s.Expect, Minimum: s.Minimum, Round: s.round,
 		Status: NotAsPredicted, Result: &result, History: &h,
 	}
 	ok := result.Verdict != check.Inconclusive && result.Grants >= max(s.Minimum.Grants, 1) && result.Faults >= s.Minimum.Faults

@@ -109,14 +109,14 @@ func TestLagNeverExcusesABrokenGuarantee(t *testing.T) {
 }
 
 func TestRoundsFollowFromTheirSeed(t *testing.T) {
-	require.Equal(t, Soak{}.draw(7, roundLength, true), Soak{}.draw(7, roundLength, true))
-	require.NotEqual(t, Soak{}.draw(7, roundLength, true).Schedule, Soak{}.draw(8, roundLength, true).Schedule)
+	require.Equal(t, Soak{}.draw(7, RoundLength, true), Soak{}.draw(7, RoundLength, true))
+	require.NotEqual(t, Soak{}.draw(7, RoundLength, true).Schedule, Soak{}.draw(8, RoundLength, true).Schedule)
 }
 
 func TestRoundsAreBusyAndStayInsideTheGuarantees(t *testing.T) {
 	kinds := map[chaos.FaultKind]bool{}
 	for seed := range uint64(500) {
-		for _, length := range []time.Duration{MinSoak, roundLength} {
+		for _, length := range []time.Duration{MinSoak, RoundLength} {
 			r := Soak{}.draw(seed, length, seed%2 == 0)
 			require.NoError(t, r.Validate())
 			// The kill before the calm is one more fault.

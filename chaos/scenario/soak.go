@@ -20,7 +20,8 @@ const (
 	// MinSoak is the shortest soak: in less, too little happens for a verdict.
 	MinSoak = 5 * time.Second
 
-	roundLength = 30 * time.Second
+	// RoundLength is the longest round.
+	RoundLength = 30 * time.Second
 )
 
 // Soak is a long run of random faults. It is played in rounds of at most 30 s,
@@ -103,7 +104,7 @@ type SoakProgress struct {
 // after it the shrunk one, if fewer faults were found to fail too.
 func (s Soak) Play(ctx context.Context) Outcome {
 	length := max(s.Duration, MinSoak)
-	total := SoakProgress{Rounds: int((length-1)/roundLength) + 1}
+	total := SoakProgress{Rounds: int((length-1)/RoundLength) + 1}
 	length /= time.Duration(total.Rounds)
 	canStepClocks := false
 	if s.Backend == nil { // An image may hold another server than the one that is tried here.
@@ -139,7 +140,11 @@ func (s Soak) Replay(ctx context.Context, round Round) Outcome {
 }
 
 func (s Soak) playRound(ctx context.Context, round Round) Run {
-	return round.Setup(s.subject().Stage(round.TTL)).play(ctx, s.Backend)
+	setup := round.Setup(s.subject().Stage(round.TTL))
+	if len(round.Schedule) == 0 && len(s.Faults) > 0 {
+		return Run{Name: setup.Name, Status: NotRun, Error: fmt.Sprintf("none of the faults %v can strike these nodes", s.Faults)}
+	}
+	return setup.play(ctx, s.Backend)
 }
 
 func (s Soak) outcome(run Run) Outcome {

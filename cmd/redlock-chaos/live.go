@@ -50,7 +50,7 @@ func (a *app) live(ctx context.Context, listener net.Listener, ttl time.Duration
 	if a.report == "" {
 		a.report = liveReport
 	}
-	if err := a.checkReportPath(); err != nil {
+	if err := a.checkOutputPaths(); err != nil {
 		return err
 	}
 	backend, err := a.openBackend(ctx)
@@ -62,7 +62,7 @@ func (a *app) live(ctx context.Context, listener net.Listener, ttl time.Duration
 		outcomes, err = a.serve(ctx, listener, live.Config{Backend: backend, TTL: ttl})
 	}
 	if outcomes != nil {
-		err = errors.Join(err, a.publish(outcomes, a.stderr))
+		err = errors.Join(err, a.publish(saved{Scenarios: outcomes}, a.stderr))
 	}
 	switch {
 	case errors.Is(err, cluster.ErrUnavailable):

@@ -15,17 +15,15 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/quorumlock/quorumlock/chaos"
 	"github.com/quorumlock/quorumlock/chaos/chaostest"
 	"github.com/quorumlock/quorumlock/chaos/report"
-	"github.com/quorumlock/quorumlock/chaos/scenario"
 )
 
 func TestMain(m *testing.M) {
 	if os.Getenv("BE_THE_COMMAND") != "" {
 		main()
 	}
-	chaos.Serve(scenario.Drivers())
+	serve()
 	goleak.VerifyTestMain(m)
 }
 
@@ -57,6 +55,16 @@ func TestBadInputNamesTheCause(t *testing.T) {
 		"soak --duration 1s":                 "at least 5s",
 		"soak --duration 2":                  "at least 5s",
 		"soak --seed x":                      "--seed",
+		"run all --ttl 10ms":                 "the TTL must be from",
+		"run all --nodes 2":                  "the number of nodes",
+		"run all --pause soon":               `--pause "soon"`,
+		"soak --faults kill,meteor":          `no fault "meteor"`,
+		"run failover --faults pause":        "none of those scenarios",
+		"run all --junit /no/such/dir.xml":   "--junit",
+		"audit":                              "name a lock",
+		"audit --driver redisson":            `no driver "redisson"`,
+		"audit --driver single fialover":     `no scenario "fialover"`,
+		"check /no/such/file.json":           "no such file",
 		"frobnicate":                         "unknown command",
 	} {
 		code, stdout, stderr := invoke(t, strings.Fields(args)...)
@@ -69,8 +77,9 @@ func TestBadInputNamesTheCause(t *testing.T) {
 func TestRunWritesJSONAndAReport(t *testing.T) {
 	chaostest.Need(t, chaostest.Redis)
 	path := filepath.Join(t.TempDir(), "report.html")
-	code, stdout, stderr := invoke(t, "run", " Partition,", "--json", "--report", path)
+	code, stdout, stderr := invoke(t, "run", " Failover,", "--nodes", "3", "--json", "--report", path)
 	require.Zero(t, code, stderr)
+	require.Contains(t, stdout, "quorum lock on 3 nodes")
 	var tally report.Tally
 	require.NoError(t, json.Unmarshal([]byte(stdout), &tally))
 	require.Equal(t, report.Tally{AsPredicted: 2}, tally)
@@ -93,24 +102,25 @@ func TestOnlyAPassExitsWithZero(t *testing.T) {
 	require.Contains(t, stdout, "NOT RUN: redis-server is not available")
 }
 
-func TestInterruptLeavesNothing(t *testing.T) {
+func TestInterruptLeavesAReportAndNothingElse(t *testing.T) {
 	chaostest.Need(t, chaostest.Redis)
 	dir, page := t.TempDir(), filepath.Join(t.TempDir(), "report.html")
-	require.NoError(t, os.WriteFile(page, []byte("an earlier report"), 0o600))
-	cmd := exec.CommandContext(t.Context(), os.Args[0], "soak", "--seed", "1", "--report", page)
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "soak", "--seed", "1", "--faults", "restart", "--report", page)
 	cmd.Env = append(os.Environ(), "BE_THE_COMMAND=1", "TMPDIR="+dir)
 	require.NoError(t, cmd.Start())
 
-	ports := map[string]bool{}
+	// A node's log starts anew when it restarts, and then the run is under way.
+	ports, pids := map[string]bool{}, map[string]bool{}
 	require.Eventually(t, func() bool {
 		logs, _ := filepath.Glob(dir + "/*/*.log")
 		for _, log := range logs {
 			text, _ := os.ReadFile(log)
 			if match := regexp.MustCompile(`port=(\d+)`).FindSubmatch(text); match != nil {
 				ports[string(match[1])] = true
+				pids[string(regexp.MustCompile(`pid=\d+`).Find(text))] = true
 			}
 		}
-		return len(ports) >= 4
+		return len(pids) > len(ports)+1
 	}, time.Minute, 100*time.Millisecond)
 	require.NoError(t, cmd.Process.Signal(os.Interrupt))
 	require.Error(t, cmd.Wait())
@@ -123,7 +133,8 @@ func TestInterruptLeavesNothing(t *testing.T) {
 		_, err := net.Dial("tcp", "127.0.0.1:"+port)
 		require.ErrorContains(t, err, "refused")
 	}
-	kept, err := os.ReadFile(page)
+	written, err := os.ReadFile(page)
 	require.NoError(t, err)
-	require.Equal(t, "an earlier report", string(kept))
+	require.Contains(t, string(written), "it was waiting for")
+	require.Contains(t, string(written), `class="timeline`)
 }

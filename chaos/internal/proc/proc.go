@@ -140,3 +140,13 @@ func IfOrphaned(command ...string) (cancel func(), err error) {
 		_ = cmd.Wait()
 	}), nil
 }
+
+// Tail keeps the end of what a process prints. Read it only after the process has exited.
+type Tail []byte
+
+func (t *Tail) Write(p []byte) (int, error) {
+	const keep = 16 << 10
+	*t = append(*t, p...)
+	*t = (*t)[max(0, len(*t)-keep):]
+	return len(p), nil
+}

@@ -3,6 +3,8 @@ COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 GOVULNCHECK ?= go run golang.org/x/vuln/cmd/govulncheck@v1.11.0
 LOCAL_IMAGE ?= quorumlock-redis:local
+# Debian gives redis-py to its own Python, which may not be the first on PATH.
+PYTHON ?= $(shell python3 -c 'import redis' 2>/dev/null && echo python3 || echo /usr/bin/python3)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
 # The race detector needs cgo, which a machine without a C compiler lacks.
@@ -17,7 +19,7 @@ SERVERS ?= redis-bullseye redis-bookworm redis-trixie valkey-trixie
 SERVER_CACHE ?= .cache/servers
 SERVER_TESTS ?= ./internal/node ./integration_test ./cmd/redlock ./chaos/topology
 
-.PHONY: help build demo live test servers test-servers chaos bench lint vuln up down image dist
+.PHONY: help build demo live test servers test-servers chaos audit bench lint vuln up down image dist
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
@@ -52,6 +54,14 @@ test-servers: servers ## Run the tests that talk to servers on each of those
 chaos: ## Run every chaos scenario, and write bin/chaos.html
 	@$(BUILD) ./cmd/redlock-chaos
 	@$(WITH_REDIS) bin/redlock-chaos run all --report bin/chaos.html
+
+audit: build ## Audit Quorumlock beside its peers, and write bin/audit.html
+	@go build -C lab -o ../bin/peer ./audit
+	@$(WITH_REDIS) bin/redlock-chaos audit --report bin/audit.html --save bin/audit.json --driver quorumlock \
+		--exec 'bin/peer redsync' --exec 'bin/peer redislock' --exec 'bin/peer rueidislock' \
+		--exec '$(PYTHON) examples/drivers/redis_py.py' | tee bin/audit.txt
+	@# An unsafe peer is a finding. An unsafe Quorumlock, or a cell in doubt, is a failure.
+	@grep -q '^VERDICT  *SAFE ' bin/audit.txt && ! grep -qE ': (BROKEN|INCONCLUSIVE)\.' bin/audit.txt
 
 bench: ## Measure Quorumlock against its peers
 	cd lab && ../$(WITH_REDIS) go run ./bench

@@ -3,6 +3,7 @@ module github.com/quorumlock/quorumlock/lab
 go 1.26.0
 
 require (
+	github.com/bsm/redislock v0.10.0
 	github.com/cenkalti/backoff/v4 v4.3.0
 	github.com/chromedp/cdproto v0.160.1
 	github.com/chromedp/chromedp v0.24.0

@@ -68,7 +68,7 @@ func (state sideState) Verdict() verdict {
 	}
 	switch {
 	case state.Error != "":
-		return verdict{"stopped", "Stopped", state.Error}
+		return verdict{"stopped", "Stopped", "Start over to get new nodes. " + state.Error}
 	case !state.Ready:
 		return verdict{"calm", "Starting…", "Real nodes and client processes are coming up."}
 	case overlap != "" && len(state.Holders) > 1:

@@ -185,6 +185,21 @@ func TestKillsFromOutsideAreFaults(t *testing.T) {
 	}
 }
 
+func TestASideWhoseStoreDiesStopsAndStartsOver(t *testing.T) {
+	t.Parallel()
+	u := start(t, Config{TTL: time.Second})
+	conn, err := net.Dial("tcp", u.sides()[plain].up().Store().Addr)
+	require.NoError(t, err)
+	defer conn.Close()
+	fmt.Fprint(conn, "SHUTDOWN NOSAVE\r\n")
+
+	s := u.await("the side to stop", func(s state) bool { return !s.Sides[plain].Ready })
+	require.Contains(t, s.Sides[plain].Error, "store")
+	require.True(t, s.Sides[quorum].Ready)
+	u.must("POST", "/api/reset", "")
+	u.await("a sale", func(s state) bool { return s.Sides[plain].Ready && s.Sides[plain].Store.Sold > 0 })
+}
+
 func TestAViolationOutlastsTheHistoryThatShowedIt(t *testing.T) {
 	t.Parallel()
 	const memory = time.Second
@@ -192,7 +207,8 @@ func TestAViolationOutlastsTheHistoryThatShowedIt(t *testing.T) {
 
 	// Each side's holder sleeps through its lease. Only the store that checks tokens is unharmed.
 	for i, id := range []string{"plain", "quorum"} {
-		for caught := false; !caught; {
+		for try, caught := 0, false; !caught; try++ {
+			require.Less(t, try, 10, "the pause has never come between a read and a write")
 			u.await("A to begin", func(s state) bool { return s.Sides[i].Clients[0].Valid > 700 })
 			resume := u.strike(id, "pause", "A", "")
 			paused := u.state().Sides[i]
@@ -203,8 +219,11 @@ func TestAViolationOutlastsTheHistoryThatShowedIt(t *testing.T) {
 			caught = has(side, check.LostUpdate) || slices.ContainsFunc(side.Store.Writes, func(w writeState) bool { return w.Refused })
 		}
 	}
-	harm := u.state().Sides[plain].Violations[0]
-	u.await("the history to move on", func(state) bool { return u.sides()[plain].up().History().From > harm.End+2*memory })
+	// A busy machine could pause them again.
+	u.strike("plain", "kill", "A", "")
+	u.strike("plain", "kill", "B", "")
+	end := u.sides()[plain].up().Now()
+	u.await("the history to move on", func(state) bool { return u.sides()[plain].up().History().From > end })
 	s := u.state()
 	require.True(t, has(s.Sides[plain], check.LostUpdate))
 	require.Positive(t, s.Sides[plain].Store.Lost())

@@ -36,11 +36,12 @@ type side struct {
 
 	// mu is never held while calling the stage, whose recorder calls observe.
 	mu     sync.Mutex
-	stage  *chaos.Stage // nil until it is up
-	spare  link.Group   // in free play only
-	faults []fault      // struck by hand and not undone; one at most for each target
-	err    error        // why the stage has stopped
-	ended  *scenario.Run
+	stage  *chaos.Stage     // nil until it is up
+	spare  link.Group       // in free play only
+	faults []fault          // struck by hand and not undone; one at most for each target
+	err    error            // why the stage has stopped
+	final  *history.History // what it had recorded by then
+	ended  *scenario.Run    // the judgement of a tour whose script has been played out
 
 	stock, sold int64
 
@@ -65,7 +66,7 @@ func (s *side) play(ctx context.Context) {
 	config.OutsideKills, config.Observe, config.Narrate = true, s.observe, s.narrate
 
 	var linkErr error
-	_, err := chaos.Run(ctx, config, func(stage *chaos.Stage) {
+	h, err := chaos.Run(ctx, config, func(stage *chaos.Stage) {
 		var spare link.Group
 		if s.memory > 0 {
 			if spare, linkErr = stage.OpenLinks(); linkErr != nil {
@@ -88,7 +89,7 @@ func (s *side) play(ctx context.Context) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if ctx.Err() == nil {
-		s.err = cmp.Or(linkErr, err)
+		s.err, s.final = cmp.Or(linkErr, err), &h
 	}
 }
 
@@ -106,11 +107,14 @@ func (s *side) check(stage *chaos.Stage) scenario.Run {
 	h := stage.History()
 	// A demand for progress cannot have been missed before it is over.
 	h.Calms = slices.DeleteFunc(h.Calms, func(c history.Calm) bool { return c.End == h.Length })
-	result := check.History(h, check.Minimum{})
-	run := scenario.Run{Name: s.setup.Name, Result: &result, History: &h}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.final != nil {
+		h = *s.final
+	}
+	result := check.History(h, check.Minimum{})
+	run := scenario.Run{Name: s.setup.Name, Result: &result, History: &h}
 	for _, v := range result.Violations {
 		if v.End > s.cleared && v.End >= s.alarms[v.Kind].End {
 			v.Leases, v.Accesses = nil, nil // they would soon point at something else
@@ -236,6 +240,9 @@ func (s *side) record() []scenario.Run {
 	latest := s.check(stage)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.err != nil {
+		latest.Status, latest.Error = scenario.Broken, s.err.Error()
+	}
 	switch {
 	case s.ended != nil:
 		return []scenario.Run{*s.ended}

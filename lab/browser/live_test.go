@@ -54,7 +54,7 @@ func TestFailoverTourShowsTwoHoldersBesideOne(t *testing.T) {
 	require.Equal(t, "TWO HOLDERS", b.text("#left .verdict strong"))
 	require.Equal(t, 2, b.count("#left .client.holding"))
 	require.Contains(t, b.text(`#left .promoted`), "B’s key")
-	require.Contains(t, b.text("#left .store"), "1 sale lost")
+	require.Contains(t, b.text("#left .store"), "2 sold, 1 lost")
 	require.Equal(t, "One holder", b.text("#right .verdict strong"))
 	require.Equal(t, 1, b.count("#right .client.holding"))
 	require.Equal(t, 4, b.count("#right .node.good .key"))

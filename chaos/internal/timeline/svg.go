@@ -144,13 +144,13 @@ func (t *Timeline) classes(m mark) string {
 	if len(m.names) == 0 {
 		return ""
 	}
-	classes := Colour(slices.Index(t.names, m.names[0])) + " named"
+	classes := []string{Colour(slices.Index(t.names, m.names[0])), "named"}
 	for _, name := range m.names {
 		if i := slices.Index(t.names, name); i >= 0 {
-			classes += fmt.Sprint(" n", i)
+			classes = append(classes, fmt.Sprint("n", i))
 		}
 	}
-	return classes
+	return strings.Join(classes, " ")
 }
 
 // fit returns the class of a label that needs so many pixels, and has this share of the plot.

@@ -222,7 +222,7 @@ func (t *Timeline) addKeys(h *history.History) {
 
 func (t *Timeline) addStates(h *history.History) {
 	answered := map[string]history.Role{} // the role that each node gave last
-	for _, s := range h.States {
+	for _, s := range steady(h.States) {
 		m := mark{class: role, start: s.Start, end: s.End}
 		switch {
 		case Unexplained(h, s):
@@ -246,6 +246,21 @@ func (t *Timeline) addStates(h *history.History) {
 	}
 }
 
+// steady leaves out the brief silences that a busy machine causes, and joins what they had split.
+func steady(states []history.State) (joined []history.State) {
+	for _, s := range states {
+		last := len(joined) - 1
+		if last >= 0 && joined[last].Node == s.Node && (joined[last].Standing == s.Standing || brieflySilent(s)) {
+			joined[last].End = s.End
+		} else {
+			joined = append(joined, s)
+		}
+	}
+	return joined
+}
+
+func brieflySilent(s history.State) bool { return s.Role == history.Silent && s.End-s.Start < probeLag }
+
 // KilledFromOutside labels a node that is down with no recorded fault.
 const KilledFromOutside = "killed from outside"
 
@@ -253,9 +268,8 @@ const KilledFromOutside = "killed from outside"
 const probeLag = 250 * time.Millisecond
 
 // Unexplained reports whether a node was down or silent with no recorded fault to account for it.
-// Silence must last, since a busy machine also causes some.
 func Unexplained(h *history.History, s history.State) bool {
-	if s.Role != history.Down && (s.Role != history.Silent || s.End-s.Start < probeLag) {
+	if s.Role != history.Down && s.Role != history.Silent || brieflySilent(s) {
 		return false
 	}
 	return !slices.ContainsFunc(h.Faults, func(f history.Fault) bool {

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/quorumlock/quorumlock/chaos"
 	"github.com/quorumlock/quorumlock/chaos/chaostest"
 	"github.com/quorumlock/quorumlock/chaos/check"
 	"github.com/quorumlock/quorumlock/chaos/history"
@@ -25,7 +26,10 @@ import (
 	"github.com/quorumlock/quorumlock/chaos/scenario"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	chaos.Serve(scenario.Drivers())
+	goleak.VerifyTestMain(m)
+}
 
 const hostile = "</title><script>document.body.remove()</script>\x1b[2J"
 

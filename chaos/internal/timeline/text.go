@@ -69,6 +69,9 @@ func (t *Timeline) rows(l *lane) (rows [][]rune) {
 			continue
 		}
 		copy(cells, slices.Repeat([]rune{styles[m.class].symbol}, len(cells)))
+		if m.class == role {
+			cells[0] = '|'
+		}
 		label := []rune(Printable(m.label))
 		if m.class == key {
 			label = []rune(Printable(m.client))

@@ -18,6 +18,7 @@
 //	check      the verdict on a record
 //	scenario   the runs of redlock-chaos, and their drivers
 //	report     timelines for the terminal and the browser
+//	live       the playground: a page and an API for breaking nodes by hand
 //
 // The harness needs Linux or macOS.
 package chaos

@@ -23,7 +23,7 @@ var drawing = template.FuncMap{
 func (m millis) String() string { return fmt.Sprintf("%.1f s", float64(m)/1000) }
 
 // Shown returns the sides that are on the page.
-func (s state) Shown() []sideState {
+func (s pageState) Shown() []sideState {
 	if s.Tour != nil {
 		return s.Tour.Sides
 	}
@@ -41,7 +41,7 @@ func (t *tourState) Sentences() (sentences []string) {
 }
 
 // LastFault returns the id of the latest fault on the page that can be undone, or 0.
-func (s state) LastFault() (id int) {
+func (s pageState) LastFault() (id int) {
 	for _, side := range s.Shown() {
 		for _, f := range side.Faults {
 			id = max(id, f.ID)
@@ -135,7 +135,6 @@ type standing struct{ Class, Word, Note string }
 
 // StandingOf says what a node is now, and what follows from that.
 func (state sideState) StandingOf(n nodeState) standing {
-	quorum := n.Name != string(history.Master) && n.Name != string(history.Replica)
 	switch {
 	case n.Role == "":
 		return standing{}
@@ -159,9 +158,9 @@ func (state sideState) StandingOf(n nodeState) standing {
 		return standing{"guarded", "no vote", "guard " + n.Guard.String()}
 	case n.Guarded:
 		return standing{"guarded", "no vote", "restart guard"}
-	case quorum && n.Ahead != 0:
+	case n.Votes && n.Ahead != 0:
 		return standing{"faulty", "votes", fmt.Sprintf("clock %+d s", n.Ahead)}
-	case quorum:
+	case n.Votes:
 		return standing{"good", "votes", "master"}
 	case n.Name == string(history.Replica):
 		return standing{"promoted", "promoted", "is the master now"}

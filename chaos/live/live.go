@@ -142,8 +142,8 @@ func (p *Playground) clearAlarms() {
 	}
 }
 
-func (p *Playground) state() state {
-	state := state{Sides: p.free.Load().states(), Tours: tours}
+func (p *Playground) state() pageState {
+	state := pageState{Sides: p.free.Load().states(), Tours: tours}
 	if tour := p.tour.Load(); tour != nil {
 		// The status is read first, so that the sides have the sentence that it waits on.
 		state.Tour = &tourState{Name: tour.scenario.Name, Summary: tour.scenario.Summary, Status: tour.status()}

@@ -67,10 +67,10 @@ func (u user) strike(side, kind, client, node string) (undo func()) {
 	return func() { u.must("DELETE", fmt.Sprint("/api/faults/", struck.ID), "") }
 }
 
-func (u user) await(what string, done func(state) bool) state {
+func (u user) await(what string, done func(pageState) bool) pageState {
 	u.t.Helper()
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
-		var s state
+		var s pageState
 		answer := u.must("GET", "/api/state", "")
 		require.NoError(u.t, json.Unmarshal([]byte(answer), &s))
 		if done(s) {
@@ -81,9 +81,9 @@ func (u user) await(what string, done func(state) bool) state {
 	}
 }
 
-func (u user) awaitRole(side, node int, role history.Role) state {
+func (u user) awaitRole(side, node int, role history.Role) pageState {
 	u.t.Helper()
-	return u.await(fmt.Sprint("node ", node, " to be ", role), func(s state) bool { return s.Sides[side].Nodes[node].Role == role })
+	return u.await(fmt.Sprint("node ", node, " to be ", role), func(s pageState) bool { return s.Sides[side].Nodes[node].Role == role })
 }
 
 func has(side sideState, kind check.Kind) bool {
@@ -100,19 +100,19 @@ func TestFaultsStrikeAndAreUndone(t *testing.T) {
 	require.Len(t, u.awaitRole(quorum, 0, history.Down).Sides[quorum].Faults, 1, "the kill has replaced the freeze")
 	revive()
 	u.strike("quorum", "flush", "", "1")
-	u.await("the guards", func(s state) bool {
+	u.await("the guards", func(s pageState) bool {
 		nodes := s.Sides[quorum].Nodes
 		return nodes[0].Guard > 0 && !nodes[0].Votes && nodes[1].Guard > 0 && nodes[2].Votes
 	})
 
 	// The three nodes that still vote are all needed, so a holder that is cut from one loses its turn.
 	u.strike("quorum", "cut", "a", "2")
-	u.await("B to sell alone", func(s state) bool {
+	u.await("B to sell alone", func(s pageState) bool {
 		writes := s.Sides[quorum].Store.Writes
 		return len(writes) > 1 && writes[0].Client == "B" && writes[1].Client == "B" && s.Sides[quorum].Clients[0].Links[2].Fault == "cut"
 	})
 	u.must("DELETE", "/api/faults", "")
-	u.await("A to hold", func(s state) bool { return slices.Contains(s.Sides[quorum].Holders, "A") })
+	u.await("A to hold", func(s pageState) bool { return slices.Contains(s.Sides[quorum].Holders, "A") })
 
 	for range 2 {
 		u.strike("plain", "kill", "", "sentinel")
@@ -155,7 +155,7 @@ func TestSpareLinksCarryAService(t *testing.T) {
 	require.False(t, answered(200*time.Millisecond))
 	heal()
 	require.True(t, answered(time.Minute))
-	u.await("the key", func(s state) bool {
+	u.await("the key", func(s pageState) bool {
 		return slices.ContainsFunc(s.Sides[quorum].Nodes[4].Keys, func(k keyState) bool { return k.Name == "<b>mine</b>" && k.Client == "" })
 	})
 }
@@ -166,14 +166,14 @@ func TestKillsFromOutsideAreFaults(t *testing.T) {
 	before := u.state().Sides[quorum]
 	require.NoError(t, syscall.Kill(before.Clients[0].Pid, syscall.SIGKILL))
 	require.NoError(t, syscall.Kill(u.sides()[quorum].up().Nodes()[3].Pid(), syscall.SIGKILL))
-	u.await("both deaths", func(s state) bool {
+	u.await("both deaths", func(s pageState) bool {
 		return s.Sides[quorum].Clients[0].Status == dead && s.Sides[quorum].Nodes[3].Fault == "killed from outside"
 	})
 	require.Contains(t, u.must("GET", "/board", ""), "node 3 at ")
 
 	u.strike("quorum", "restart", "A", "")
 	u.strike("quorum", "restart", "", "3")
-	after := u.await("both to be back", func(s state) bool {
+	after := u.await("both to be back", func(s pageState) bool {
 		return s.Sides[quorum].Clients[0].Status != dead && s.Sides[quorum].Nodes[3].Guarded
 	}).Sides[quorum]
 
@@ -193,11 +193,11 @@ func TestASideWhoseStoreDiesStopsAndStartsOver(t *testing.T) {
 	defer conn.Close()
 	fmt.Fprint(conn, "SHUTDOWN NOSAVE\r\n")
 
-	s := u.await("the side to stop", func(s state) bool { return !s.Sides[plain].Ready })
+	s := u.await("the side to stop", func(s pageState) bool { return !s.Sides[plain].Ready })
 	require.Contains(t, s.Sides[plain].Error, "store")
 	require.True(t, s.Sides[quorum].Ready)
 	u.must("POST", "/api/reset", "")
-	u.await("a sale", func(s state) bool { return s.Sides[plain].Ready && s.Sides[plain].Store.Sold > 0 })
+	u.await("a sale", func(s pageState) bool { return s.Sides[plain].Ready && s.Sides[plain].Store.Sold > 0 })
 }
 
 func TestAViolationOutlastsTheHistoryThatShowedIt(t *testing.T) {
@@ -209,12 +209,12 @@ func TestAViolationOutlastsTheHistoryThatShowedIt(t *testing.T) {
 	for i, id := range []string{"plain", "quorum"} {
 		for try, caught := 0, false; !caught; try++ {
 			require.Less(t, try, 10, "the pause has never come between a read and a write")
-			u.await("A to begin", func(s state) bool { return s.Sides[i].Clients[0].Valid > 700 })
+			u.await("A to begin", func(s pageState) bool { return s.Sides[i].Clients[0].Valid > 700 })
 			resume := u.strike(id, "pause", "A", "")
 			paused := u.state().Sides[i]
-			u.await("B to sell", func(s state) bool { return s.Sides[i].Store.Sold > paused.Store.Sold+1 })
+			u.await("B to sell", func(s pageState) bool { return s.Sides[i].Store.Sold > paused.Store.Sold+1 })
 			resume()
-			u.await("A to go on", func(s state) bool { return s.Sides[i].Clients[0].Status != expired })
+			u.await("A to go on", func(s pageState) bool { return s.Sides[i].Clients[0].Status != expired })
 			side := u.state().Sides[i]
 			caught = has(side, check.LostUpdate) || slices.ContainsFunc(side.Store.Writes, func(w writeState) bool { return w.Refused })
 		}
@@ -223,7 +223,7 @@ func TestAViolationOutlastsTheHistoryThatShowedIt(t *testing.T) {
 	u.strike("plain", "kill", "A", "")
 	u.strike("plain", "kill", "B", "")
 	end := u.sides()[plain].up().Now()
-	u.await("the history to move on", func(state) bool { return u.sides()[plain].up().History().From > end })
+	u.await("the history to move on", func(pageState) bool { return u.sides()[plain].up().History().From > end })
 	s := u.state()
 	require.True(t, has(s.Sides[plain], check.LostUpdate))
 	require.Positive(t, s.Sides[plain].Store.Lost())
@@ -254,7 +254,7 @@ func TestToursEndAsTheirScenariosPredict(t *testing.T) {
 			}
 			u := start(t, Config{TTL: 2 * time.Second})
 			u.must("POST", "/api/tour", fmt.Sprintf(`{"name":%q}`, strings.ToUpper(name)))
-			for u.await("a step", func(s state) bool { return s.Tour.Status != playing }).Tour.Status == paused {
+			for u.await("a step", func(s pageState) bool { return s.Tour.Status != playing }).Tour.Status == paused {
 				u.must("POST", "/api/tour/next", "")
 			}
 			if name == "clock-jump" {

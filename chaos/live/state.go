@@ -11,7 +11,7 @@ import (
 
 // The state is all that the page draws, and what the API answers with. docs/live.md describes it.
 type (
-	state struct {
+	pageState struct {
 		Sides []sideState `json:"sides"` // of free play, which goes on behind a tour
 		Tour  *tourState  `json:"tour"`
 		Tours []string    `json:"tours"`

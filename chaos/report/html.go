@@ -16,22 +16,11 @@ import (
 var pageSource string
 
 var page = template.Must(template.New("page").Funcs(template.FuncMap{
-	"style":   func() template.CSS { return Style },
+	"style":   timeline.Style,
 	"colour":  timeline.Colour,
 	"seconds": timeline.Seconds,
 	"next":    func(i int) int { return i + 1 },
 }).Parse(pageSource))
-
-// Style is the CSS that a page needs for [Timeline]. It follows the reader's choice of light or dark.
-var Style = timeline.Style()
-
-// Timeline draws a run for a page of the caller's. A run without a history has no picture.
-func Timeline(run scenario.Run) (template.HTML, error) {
-	if run.History == nil {
-		return "", nil
-	}
-	return draw(run, run.History.Length/labelShare).HTML("")
-}
 
 // labelShare is the part of a run's length that is added after it, for the last label.
 const labelShare = 16

@@ -51,7 +51,7 @@ func (a *app) checkOutputPaths() error {
 // conclude publishes a result and sets the exit code. earlier is an error of the output so far.
 func (a *app) conclude(file saved, earlier error) error {
 	if file.Audit == nil {
-		fmt.Fprintf(a.text(), "\n%v\n", report.Count(file.Scenarios))
+		fmt.Fprintln(a.text(), report.Count(file.Scenarios))
 	}
 	a.code = file.exitCode()
 	err := errors.Join(earlier, a.publish(file, a.text()))

@@ -87,7 +87,7 @@ type percent float64 // from 0 to 1
 func (p percent) String() string { return fmt.Sprintf("%.3f%%", 100*float64(p)) }
 
 // HTML draws the timeline and its legend. The place of the ith violation, from
-// 1, has the given id, if any, followed by "-v" and i. The marks of the ith name, from 0,
+// 1, has the given id followed by "-v" and i. The marks of the ith name, from 0,
 // have the classes "named" and "n" followed by i.
 func (t *Timeline) HTML(id string) (template.HTML, error) {
 	p := picture{Height: axisHeight, Ticks: t.axis()}
@@ -111,11 +111,7 @@ func (t *Timeline) HTML(id string) (template.HTML, error) {
 	for i, v := range t.violations {
 		if v.End >= t.from {
 			x, width := t.extent(v.Start, v.End)
-			place := shape{Title: v.Text, X: x, Width: width}
-			if id != "" {
-				place.ID = fmt.Sprintf("%s-v%d", id, i+1)
-			}
-			p.Violations = append(p.Violations, place)
+			p.Violations = append(p.Violations, shape{ID: fmt.Sprintf("%s-v%d", id, i+1), Title: v.Text, X: x, Width: width})
 		}
 	}
 	for c, style := range styles {

@@ -272,9 +272,15 @@ func Unexplained(h *history.History, s history.State) bool {
 	if s.Role != history.Down && s.Role != history.Silent || brieflySilent(s) {
 		return false
 	}
-	return !slices.ContainsFunc(h.Faults, func(f history.Fault) bool {
-		return f.Client == "" && slices.Contains(f.Nodes, s.Node) && f.Start <= s.Start+probeLag && s.End <= f.End+probeLag
-	})
+	// One fault may follow another before a reading has come between them.
+	explained := func(at time.Duration) bool {
+		return slices.ContainsFunc(h.Faults, func(f history.Fault) bool {
+			verb, _, _ := strings.Cut(f.Kind, " ")
+			stops := verb == "kill" || verb == "restart" || verb == "freeze" && s.Role == history.Silent
+			return stops && slices.Contains(f.Nodes, s.Node) && f.Start-probeLag <= at && at <= f.End+probeLag
+		})
+	}
+	return !explained(s.Start) || !explained(s.End)
 }
 
 func (t *Timeline) addFaults(h *history.History) {

@@ -19,7 +19,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	chaos.Serve(map[string]chaos.Driver{"open": open, "counter": counter})
+	chaos.Serve(map[string]chaos.Driver{"open": open, "counter": counter, "sentinel": viaSentinel, "parent": parent})
 	goleak.VerifyTestMain(m)
 }
 
@@ -47,6 +47,9 @@ func open(target chaos.Target) (chaos.Lock, error) {
 			panic("the driver's last words")
 		case "give up":
 			return errors.New("no patience")
+		case "stillborn":
+			work(stillborn{lease{until: time.Now().Add(time.Hour)}})
+			return nil
 		}
 		work(lease{until: time.Now().Add(target.TTL), lies: request.Names[0] == "lie"})
 		return nil
@@ -62,6 +65,10 @@ func counter(target chaos.Target) (chaos.Lock, error) {
 	if redis == nil {
 		return nil, err
 	}
+	return countOn(redis), nil
+}
+
+func countOn(redis rueidis.Client) chaos.Lock {
 	return func(ctx context.Context, _ chaos.Request, work func(chaos.Lease)) error {
 		for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
 			if token, err := redis.Do(ctx, redis.B().Incr().Key("count").Build()).AsInt64(); err == nil {
@@ -70,7 +77,7 @@ func counter(target chaos.Target) (chaos.Lock, error) {
 			}
 		}
 		return nil
-	}, nil
+	}
 }
 
 func named(name string) chaos.Request { return chaos.Request{Names: []string{name}} }

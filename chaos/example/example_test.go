@@ -13,6 +13,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/quorumlock/quorumlock/chaos"
+	"github.com/quorumlock/quorumlock/chaos/audit"
+	"github.com/quorumlock/quorumlock/chaos/audittest"
 	"github.com/quorumlock/quorumlock/chaos/chaostest"
 	"github.com/quorumlock/quorumlock/chaos/check"
 )
@@ -50,6 +52,12 @@ func (l lease) Err() error {
 		return errors.New("expired")
 	}
 	return nil
+}
+
+// An audit needs no script, and no TestMain either. Without the names of scenarios
+// it plays them all, and this lock would fail.
+func TestAuditOfMyLock(t *testing.T) {
+	audittest.Run(t, audit.Lock{Name: "mine", Topology: audit.Single, Driver: connect}, "partition")
 }
 
 func TestMyLockWhenItsNodeRestarts(t *testing.T) {

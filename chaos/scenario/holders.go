@@ -58,6 +58,7 @@ func pauseBeforeWrite(s *chaos.Stage, length time.Duration) {
 	s.Say(fmt.Sprintf("A takes the lock, reads the stock, and stops for %v, with a TTL of %v. B asks for the lock.", length, s.TTL()))
 	holder := a.Lock(stock)
 	holder.Read()
+	began := s.Now()
 	resume := a.Pause()
 	rival, answered := demand(s, b, length+patience(s))
 	awaitRival := s.Go(func() {
@@ -68,7 +69,7 @@ func pauseBeforeWrite(s *chaos.Stage, length time.Duration) {
 			rival.Sell()
 		}
 	})
-	s.Sleep(length)
+	s.Sleep(length - (s.Now() - began)) // On a busy machine, it takes a while to see A stop.
 	if length > s.TTL() {
 		awaitRival() // It is done already, unless the machine is busy.
 		s.Say("A's lease has run out, and B has sold. Now A wakes, and writes what it worked out before the pause.")

@@ -44,6 +44,29 @@ func TestScenariosEndAsPredicted(t *testing.T) {
 	}
 }
 
+func TestAnEvenNumberOfNodesNeedsTwoRestarts(t *testing.T) {
+	t.Parallel()
+	chaostest.Need(t, chaostest.Redis)
+	s, _ := Options{Nodes: 4}.Named("restart")
+	s.Setups = s.Setups[:1]
+	outcome := s.Play(t.Context(), nil)
+	assertAsPredicted(t, outcome)
+	require.Equal(t, []string{"node 1", "node 2"}, outcome.Runs[0].History.Faults[2].Nodes)
+}
+
+func TestARunThatTimesOutKeepsItsHistory(t *testing.T) {
+	t.Parallel()
+	chaostest.Need(t, chaostest.Redis)
+	run := Setup{
+		Stage: chaos.Config{Driver: SingleDriver, TTL: time.Hour, Nodes: 1}, Timeout: 4 * time.Second,
+		Script: func(s *chaos.Stage) { s.Clients[0].Lock(stock); s.Clients[1].Lock(stock) },
+	}.play(t.Context(), nil)
+	require.Equal(t, Broken, run.Status)
+	require.Contains(t, run.Error, `after 4s; it was waiting for B to lock "stock"`)
+	require.Len(t, run.History.Leases, 1)
+	require.Equal(t, check.Inconclusive, run.Result.Verdict)
+}
+
 func TestFailoverInContainers(t *testing.T) {
 	chaostest.Need(t, chaostest.Docker)
 	backend, err := docker.New(t.Context())

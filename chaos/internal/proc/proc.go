@@ -45,6 +45,9 @@ func start(cmd *exec.Cmd, tree bool) (*Process, error) {
 		started <- err
 		if err == nil {
 			_ = cmd.Wait() // these children are meant to be killed
+			if tree {      // Children that it left behind are no longer below it, but most are in its group.
+				_ = syscall.Kill(-p.Pid(), syscall.SIGKILL)
+			}
 			close(p.done)
 		}
 	}()

@@ -15,12 +15,13 @@ func childAttributes() *syscall.SysProcAttr { return nil }
 // AdoptOrphans does nothing here: only Linux can keep a daemon below its ancestor.
 func AdoptOrphans() error { return nil }
 
-func processTable() ([]entry, error) {
-	output, err := exec.Command("ps", "-A", "-o", "pid=,ppid=,pgid=,state=").Output()
+// processTable returns every process.
+func processTable(int) ([]entry, error) {
+	output, err := exec.Command("ps", "-A", "-o", "pid=,ppid=,state=").Output()
 	var table []entry
 	for line := range strings.Lines(string(output)) {
 		var e entry
-		if _, err := fmt.Sscanf(line, "%d %d %d %c", &e.pid, &e.parent, &e.group, &e.state); err == nil {
+		if _, err := fmt.Sscanf(line, "%d %d %c", &e.pid, &e.parent, &e.state); err == nil {
 			table = append(table, e)
 		}
 	}

@@ -9,17 +9,16 @@ import (
 
 // entry is one line of the machine's process table.
 type entry struct {
-	pid, parent, group int
-	state              byte // as ps shows it
+	pid, parent int
+	state       byte // as ps shows it
 }
 
 // stopTimeout is far longer than a process takes to obey SIGSTOP.
 const stopTimeout = 10 * time.Second
 
-// descendants returns the processes below root, and those that are left in its
-// group, with parents before their children.
+// descendants returns the processes below root, with parents before their children.
 func descendants(root int) ([]entry, error) {
-	table, err := processTable()
+	table, err := processTable(root)
 	if err != nil {
 		return nil, err
 	}
@@ -28,7 +27,7 @@ func descendants(root int) ([]entry, error) {
 	for before := -1; len(found) > before; {
 		before = len(found)
 		for _, e := range table {
-			if !known[e.pid] && (known[e.parent] || e.group == root) {
+			if !known[e.pid] && known[e.parent] {
 				known[e.pid], found = true, append(found, e)
 			}
 		}
@@ -37,9 +36,11 @@ func descendants(root int) ([]entry, error) {
 }
 
 // stopDescendants stops all that is below root, and returns their ids. A process
-// may fork or wake another just before it stops, so it looks again until all stand still.
+// may fork or wake another just before it stops, or exit and hand its children on, so it
+// looks until all have stood still twice.
 func stopDescendants(root int) ([]int, error) {
 	var signalled []int
+	wasStill := false
 	for deadline := time.Now().Add(stopTimeout); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		below, err := descendants(root)
 		if err != nil {
@@ -58,9 +59,10 @@ func stopDescendants(root int) ([]int, error) {
 			still = false
 			_ = syscall.Kill(e.pid, syscall.SIGSTOP) // It may have exited.
 		}
-		if still {
+		if still && (wasStill || len(below) == 0) {
 			return signalled, nil
 		}
+		wasStill = still
 	}
 	return signalled, fmt.Errorf("the children of process %d did not stop", root)
 }

@@ -73,12 +73,12 @@ lint: ## Run go vet and golangci-lint, and compile for macOS and Windows
 vuln: ## Look for known vulnerabilities
 	$(GOVULNCHECK) ./...
 
-up: ## Start and initialise five nodes in Docker; PROFILE=sentinel adds a Sentinel set-up
+up: ## Start and initialise five nodes in Docker; PROFILE=sentinel or cluster adds that set-up
 	@$(BUILD) ./cmd/redlock
 	@scripts/compose-up.sh $(COMPOSE) $(if $(PROFILE),--profile $(PROFILE))
 
 down: ## Remove what `make up` started
-	$(COMPOSE) --profile sentinel down --volumes
+	$(COMPOSE) --profile sentinel --profile cluster down --volumes
 
 image: ## Build a node image from the local Redis, for machines that cannot pull
 	@scripts/build-image.sh $(LOCAL_IMAGE)

@@ -19,7 +19,7 @@ SERVERS ?= redis-bullseye redis-bookworm redis-trixie valkey-trixie
 SERVER_CACHE ?= .cache/servers
 SERVER_TESTS ?= ./internal/node ./integration_test ./cmd/redlock ./chaos/topology
 
-.PHONY: help build demo live test servers test-servers chaos audit bench lint vuln up down image dist
+.PHONY: help build demo live test servers test-servers chaos audit bench profile lint vuln up down image dist
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
@@ -63,8 +63,14 @@ audit: build ## Audit Quorumlock beside its peers, and write bin/audit.html
 	@# An unsafe peer is a finding. An unsafe Quorumlock, or a cell in doubt, is a failure.
 	@grep -q '^VERDICT  *SAFE ' bin/audit.txt && ! grep -qE ': (BROKEN|INCONCLUSIVE)\.' bin/audit.txt
 
-bench: ## Measure Quorumlock against its peers
-	cd lab && ../$(WITH_REDIS) go run ./bench
+bench: ## Measure Quorumlock against its peers; ROWS=core/ runs only the bar for a release
+	@cd lab && ../$(WITH_REDIS) go run ./bench -rows '$(value ROWS)'
+
+profile: ## Run Quorumlock alone on ROWS, such as core/16, and show where its CPU goes
+	$(if $(ROWS),,$(error Name a row, as in: make profile ROWS=core/16))
+	@mkdir -p bin
+	@cd lab && ../$(WITH_REDIS) go run ./bench -rows '$(value ROWS)' -contenders '^quorumlock' -rounds 1 -duration 4s -cpuprofile ../bin/cpu.prof
+	go tool pprof -top -nodecount 30 bin/cpu.prof
 
 lint: ## Run go vet and golangci-lint, and compile for macOS and Windows
 	for module in . lab; do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run ./...) || exit; done

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/quorumlock/quorumlock/redlock"
@@ -51,6 +52,15 @@ func quorumlockAll(n int) contender {
 			names[i] = name + "/" + strconv.Itoa(i)
 		}
 		return c.LockAll(ctx, names)
+	})
+}
+
+// quorumlockNeighbours takes a name from sharedNames(ring) together with the next.
+func quorumlockNeighbours(ring int) contender {
+	return quorumlockBy("quorumlock", func(c *redlock.Client, ctx context.Context, name string) (*redlock.Lease, error) {
+		prefix := strings.TrimRight(name, "0123456789")
+		place, _ := strconv.Atoi(name[len(prefix):])
+		return c.LockAll(ctx, []string{name, prefix + strconv.Itoa((place+1)%ring)})
 	})
 }
 

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -15,54 +14,64 @@ type metric struct {
 }
 
 var (
-	rate        = metric{"lock+unlock a second", true}
-	ofHealthy   = metric{"% of the healthy rate", true}
-	p99Wait     = metric{name: "p99 wait, ms"}
-	longestWait = metric{name: "longest wait, ms"}
-	medianPass  = metric{name: "median, ms"}
-	clientCPU   = metric{name: "client CPU, s"}
-	renewalCPU  = metric{name: "client CPU a renewal, µs"}
-	lockSize    = metric{name: "bytes a lock"}
-	lost        = metric{name: "locks lost"}
-	growth      = metric{name: "memory growth, MB"}
-	listTime    = metric{name: "time, s"}
+	rate       = metric{"lock+unlock a second", true}
+	ofHealthy  = metric{"% of the healthy rate", true}
+	p99Wait    = metric{name: "p99 wait, ms"}
+	medianPass = metric{name: "median, ms"}
+	clientCPU  = metric{name: "client CPU, s"}
+	renewalCPU = metric{name: "client CPU a renewal, µs"}
+	lockSize   = metric{name: "bytes a lock"}
+	lost       = metric{name: "locks lost"}
+	growth     = metric{name: "memory growth, MB"}
+	listTime   = metric{name: "time, s"}
 )
 
 // readings are the result of one run.
 type readings map[metric]float64
 
-// A figure is one line of the table: a metric and, perhaps, its target.
+// A figure is one line of the table: a metric and, perhaps, a target for the verdicts.
 type figure struct {
 	metric metric
-	target string
-	met    func(ours, peer float64) bool
-	// relative means that the target depends on the peer, which is therefore chosen for it.
-	relative bool
+	basis  basis
+	bar    float64
+	row    string // for againstRow
 }
 
-func shown(m metric) figure {
-	return figure{metric: m}
-}
+// A basis says what a figure's bar is measured from.
+type basis int
 
-// times is a target of factor times the peer's figure, or better.
-func times(m metric, factor float64) figure {
-	return figure{m, fmt.Sprintf("%s %vx", m.bound(), factor), func(ours, peer float64) bool { return m.reaches(ours, factor*peer) }, true}
+const (
+	noTarget basis = iota
+	absolute
+	againstPeer // The peer is then chosen for this figure.
+	againstRow
+)
+
+func shown(m metric) figure { return figure{metric: m} }
+
+// better is a target of being factor times as good as the peer.
+func better(m metric, factor float64) figure {
+	return figure{metric: m, basis: againstPeer, bar: factor}
 }
 
 // within is a target that holds whatever the peer does.
-func within(m metric, limit float64) figure {
-	return figure{m, fmt.Sprintf("%s %v", m.bound(), limit), func(ours, _ float64) bool { return m.reaches(ours, limit) }, false}
+func within(m metric, limit float64) figure { return figure{metric: m, basis: absolute, bar: limit} }
+
+// shareOf is a target of keeping that share of our own figure on an earlier row.
+func shareOf(row string, m metric, share float64) figure {
+	return figure{metric: m, basis: againstRow, bar: share, row: row}
+}
+
+// advantage is how many times as good value is as other.
+func (m metric) advantage(value, other float64) float64 {
+	if m.moreIsBetter {
+		return value / other
+	}
+	return other / value
 }
 
 func (m metric) reaches(value, goal float64) bool {
 	return value == goal || value > goal == m.moreIsBetter
-}
-
-func (m metric) bound() string {
-	if m.moreIsBetter {
-		return "≥"
-	}
-	return "≤"
 }
 
 // quantile sorts values and returns the one of nearest rank, or zero if there is none.

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// settleTime is the least that a waiter is given to be refused and start waiting.
+// settleTime is the least that a waiter is given to be refused and start waiting, beside two round trips.
 const settleTime = 5 * time.Millisecond
 
 // handoff passes one lock between two clients, and times each pass from the call of
@@ -31,7 +31,7 @@ func handoff(ctx context.Context, r *run) (readings, error) {
 	for end := time.Now().Add(r.span); len(passes) == 0 || time.Now().Before(end); {
 		holder, unlocked := lock, make(chan time.Time)
 		// The random part keeps the unlock out of step with a waiter that polls.
-		time.AfterFunc(settleTime+rand.N(2*settleTime), func() {
+		time.AfterFunc(settleTime+2*r.site.roundTrip+rand.N(2*settleTime+r.site.roundTrip), func() {
 			now := time.Now()
 			r.faults.add(holder.Unlock(ctx))
 			unlocked <- now

@@ -48,7 +48,7 @@ func (k keeping) listed(ctx context.Context, r *run) (readings, error) {
 		took := time.Since(start)
 		held := 0
 		for _, lock := range locks {
-			if lock.Held() {
+			if lock.Held() && lock.Name != leaderLock {
 				held++
 			}
 		}

@@ -1,12 +1,14 @@
 // Command bench measures Quorumlock against its peers, and prints a Markdown table.
+// Whether each target was met goes to standard error.
 //
 // It starts throw-away Redis nodes on loopback, which share the machine with the
 // clients. Each run gets emptied nodes, new clients and a warm-up. Quorumlock has
-// its default settings, so tokens and the restart guard are on.
+// its default settings, so tokens and the restart guard are on. Throughout every run,
+// the peer's too, one more Quorumlock client waits for a name that is never freed.
 //
-// For each row, every peer set-up first runs a short trial. The best for each
-// targeted figure then takes turns with Quorumlock for several rounds, in
-// alternating order, and the table has the medians. The set-ups of redsync are its
+// For each row, every peer set-up first runs a short heat, and the best three a longer
+// one. The best for each targeted figure then takes turns with Quorumlock, in
+// alternating order, and the table has the medians of those rounds. The set-ups of redsync are its
 // drivers, with and without fail-fast, and on contended rows with its default and
 // with 1-10 ms retry delays. Peers get a connection for each goroutine or tuned
 // pipelining, unlimited tries, and timeouts that load does not reach. Locks that
@@ -16,7 +18,8 @@
 // are counted as errors, and one of Quorumlock's fails the command. A wait that the
 // end of a run cuts short counts with the length it had. CPU and memory (live heap
 // and stacks) are those of the client process. A slow link is a proxy in that
-// process, which delays each request by the stated round-trip time.
+// process, which delays each request by the stated round-trip time and jitter. The
+// largest rows need 16,000 open files.
 package main
 
 import (
@@ -48,7 +51,7 @@ type settings struct {
 func main() {
 	log.SetFlags(0)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := measureAll(ctx, parseFlags(os.Args[1:]), os.Stdout)
+	err := measureAll(ctx, parseFlags(os.Args[1:]), os.Stdout, os.Stderr)
 	stop()
 	if err != nil {
 		log.Fatal("bench: ", err)
@@ -75,7 +78,7 @@ func parseFlags(args []string) *settings {
 	return &s
 }
 
-func measureAll(ctx context.Context, s *settings, out io.Writer) error {
+func measureAll(ctx context.Context, s *settings, out, verdicts io.Writer) error {
 	rows := slices.DeleteFunc(allRows(), func(r row) bool { return !s.rows.MatchString(r.id) })
 	switch {
 	case len(rows) == 0:
@@ -102,6 +105,8 @@ func measureAll(ctx context.Context, s *settings, out io.Writer) error {
 		table.note(fmt.Sprintf("Every run took %v, whatever its row says.", s.duration))
 	}
 	referee := referee{settings: s, memory: &memoryGauge{profile: s.memProfile}}
+	judge := judge{ours: map[string]*entrant{}}
+	defer judge.print(verdicts)
 	for _, row := range rows {
 		outcome, err := referee.match(ctx, row)
 		switch {
@@ -111,6 +116,7 @@ func measureAll(ctx context.Context, s *settings, out io.Writer) error {
 			return fmt.Errorf("row %s: %w", row.id, err)
 		default:
 			table.add(row, outcome)
+			judge.add(row, outcome)
 		}
 	}
 	return table.finish()

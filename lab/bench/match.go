@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"slices"
@@ -60,13 +61,25 @@ func (r referee) match(ctx context.Context, row row) (outcome, error) {
 	if peerWork == nil {
 		peerWork = row.work
 	}
-	o := outcome{rounds: cmp.Or(r.rounds, row.rounds, defaultRounds), peers: r.enter(peerWork, row.peers...), etcdVersion: site.etcdVersion}
+	o := outcome{rounds: cmp.Or(r.rounds, row.rounds, 1), peers: r.enter(peerWork, row.peers...), etcdVersion: site.etcdVersion}
 	span := cmp.Or(r.duration, row.span)
-	if r.trial && len(o.peers) > 1 {
-		if err := r.round(ctx, site, o.peers, span/4, row.id+" trial"); err != nil {
+	heats := row.heats
+	if heats == nil {
+		heats = []time.Duration{span / 6, span / 3}
+	}
+	for i, heat := range heats {
+		// One short run is too noisy to choose by, so all but the last heat pass several on.
+		places := 1
+		if i < len(heats)-1 {
+			places = 3
+		}
+		if !r.trial || len(o.peers) <= places {
+			continue
+		}
+		if err := r.round(ctx, site, o.peers, heat, row.id+" trial"); err != nil {
 			return o, err
 		}
-		o.peers = finalists(o.peers, row.figures)
+		o.peers = finalists(o.peers, row.figures, places)
 	}
 	ours := r.enter(row.work, row.ours)
 	if len(ours) > 0 {
@@ -91,13 +104,20 @@ func (r referee) enter(work workload, contenders ...contender) (entrants []*entr
 	return entrants
 }
 
-// finalists returns, with a clean record, the best of a trial at the first figure and
-// at each that has a relative target.
-func finalists(peers []*entrant, figures []figure) (chosen []*entrant) {
+// finalists returns, with a clean record, the first places of a heat at the first figure
+// and at each whose target depends on the peer.
+func finalists(peers []*entrant, figures []figure, places int) (chosen []*entrant) {
 	for i, f := range figures {
-		winner := best(peers, f.metric)
-		if (i == 0 || f.relative) && !slices.ContainsFunc(chosen, func(e *entrant) bool { return e.name == winner.name }) {
-			chosen = append(chosen, &entrant{contender: winner.contender, work: winner.work})
+		if i > 0 && f.basis != againstPeer {
+			continue
+		}
+		rest := slices.Clone(peers)
+		for range places {
+			winner := best(rest, f.metric)
+			rest = slices.DeleteFunc(rest, func(e *entrant) bool { return e == winner })
+			if !slices.ContainsFunc(chosen, func(e *entrant) bool { return e.name == winner.name }) {
+				chosen = append(chosen, &entrant{contender: winner.contender, work: winner.work})
+			}
 		}
 	}
 	return chosen
@@ -106,20 +126,30 @@ func finalists(peers []*entrant, figures []figure) (chosen []*entrant) {
 // round runs each entrant once.
 func (r referee) round(ctx context.Context, site *site, entrants []*entrant, span time.Duration, label string) error {
 	for _, e := range entrants {
-		if err := site.reset(ctx); err != nil {
-			return err
-		}
-		run := &run{site: site, contender: e.contender, span: span, memory: r.memory, faults: &e.faults}
-		result, err := e.work(ctx, run)
-		r.memory.read() // also spares the next run this one's garbage
-		run.close()
+		began := time.Now()
+		result, err := r.once(ctx, site, e, span)
 		if err := cmp.Or(ctx.Err(), err); err != nil {
 			return fmt.Errorf("%s: %w", e.name, err)
 		}
 		e.runs = append(e.runs, result)
 		if r.verbose {
-			log.Printf("%s: %s: %s; %d errors", label, e.name, result, e.faults.count)
+			log.Printf("%s: %s: %s; %d errors; %.1f s in all", label, e.name, result, e.faults.count, time.Since(began).Seconds())
 		}
 	}
 	return nil
+}
+
+func (r referee) once(ctx context.Context, site *site, e *entrant, span time.Duration) (readings, error) {
+	if err := site.reset(ctx); err != nil {
+		return nil, err
+	}
+	follower, err := startFollower(ctx, site.cluster.Addrs())
+	if err != nil {
+		return nil, fmt.Errorf("the idle waiter: %w", err)
+	}
+	run := &run{site: site, contender: e.contender, span: span, memory: r.memory, faults: &e.faults}
+	result, err := e.work(ctx, run)
+	r.memory.read() // This also spares the next run this one's garbage.
+	run.close()
+	return result, errors.Join(err, follower.stop())
 }

@@ -25,7 +25,9 @@ type run struct {
 	span      time.Duration
 	memory    *memoryGauge
 	faults    *faults
-	clients   []client
+
+	mu      sync.Mutex
+	clients []client
 }
 
 // connect opens a client that is ready for its goroutines: its connections are
@@ -35,7 +37,9 @@ func (r *run) connect(ctx context.Context, n needs) (client, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.mu.Lock()
 	r.clients = append(r.clients, c)
+	r.mu.Unlock()
 	const warmUpCycles = 4
 	prefix := freshPrefix()
 	inParallel(n.goroutines, func(worker int) {

@@ -14,9 +14,12 @@ const defaultNodes = 5
 
 // A layout says which servers a row needs.
 type layout struct {
-	nodes     int // defaultNodes if zero
-	roundTrip time.Duration
-	etcd      bool
+	nodes             int // defaultNodes if zero
+	roundTrip, jitter time.Duration
+	// oneSlow is the round trip to the first node alone, and oneDead makes that refuse clients.
+	oneSlow time.Duration
+	oneDead bool
+	etcd    bool
 }
 
 // A site is the servers on which all contenders of a row run.
@@ -45,18 +48,35 @@ func (s *site) start(ctx context.Context) (err error) {
 	}
 	s.onClose(func() { _ = s.cluster.Close() })
 	s.addrs = s.cluster.Addrs()
-	if s.roundTrip > 0 {
-		links, err := link.OpenAll(s.addrs)
-		if err != nil {
-			return err
-		}
-		s.onClose(links.Close)
-		links.Delay(s.roundTrip, 0)
-		s.addrs = links.Addrs()
+	if err := s.openLinks(); err != nil {
+		return err
 	}
 	if s.etcd {
 		return s.startEtcd(ctx)
 	}
+	return nil
+}
+
+// openLinks puts a proxy only where the layout needs one, since a proxy costs CPU.
+func (s *site) openLinks() error {
+	var far []string
+	switch {
+	case s.roundTrip > 0:
+		far = s.addrs
+	case s.oneSlow > 0 || s.oneDead:
+		far = s.addrs[:1]
+	}
+	links, err := link.OpenAll(far)
+	if err != nil {
+		return err
+	}
+	s.onClose(links.Close)
+	links.Delay(max(s.roundTrip, s.oneSlow), 0)
+	links.Jitter(s.jitter)
+	if s.oneDead {
+		links.Refuse()
+	}
+	copy(s.addrs, links.Addrs())
 	return nil
 }
 

@@ -33,8 +33,8 @@ func startTable(ctx context.Context, out io.Writer) (*table, error) {
 	fmt.Fprintf(out, "%s, %d cores, %s/%s. %s, %s%s.\n\n",
 		processor(), runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, server, runtime.Version(), peerVersions())
 	t := &table{out: out}
-	t.line("Work", "Figure", "Quorumlock", "Best peer", "Ratio", "Target", "Met", "Peer", "Errors, ours / peer's", "Rounds")
-	t.line("---", "---", "--:", "--:", "--:", "---", "---", "---", "--:", "--:")
+	t.line("Work", "Figure", "Quorumlock", "Best peer", "Ratio", "Peer", "Errors, ours / peer's", "Rounds")
+	t.line("---", "---", "--:", "--:", "--:", "---", "--:", "--:")
 	return t, nil
 }
 
@@ -47,7 +47,7 @@ func (t *table) add(row row, o outcome) {
 		peer := best(o.peers, f.metric)
 		ourValue, ourErrors := cells(o.ours, f.metric)
 		peerValue, peerErrors := cells(peer, f.metric)
-		var ratio, met, peerName string
+		var ratio, peerName string
 		var theirs float64
 		if peer != nil {
 			peerName, theirs = peer.name, peer.median(f.metric)
@@ -55,13 +55,7 @@ func (t *table) add(row row, o outcome) {
 		if o.ours != nil && theirs > 0 {
 			ratio = fmt.Sprintf("%.2fx", o.ours.median(f.metric)/theirs)
 		}
-		if o.ours != nil && f.met != nil && (peer != nil || !f.relative) {
-			met = "no"
-			if f.met(o.ours.median(f.metric), theirs) {
-				met = "yes"
-			}
-		}
-		t.line(title, f.metric.name, ourValue, peerValue, ratio, f.target, met, peerName, ourErrors+" / "+peerErrors, rounds)
+		t.line(title, f.metric.name, ourValue, peerValue, ratio, peerName, ourErrors+" / "+peerErrors, rounds)
 		title, rounds = "", ""
 	}
 	t.note(row.note)

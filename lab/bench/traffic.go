@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 var errOverlap = errors.New("more holders at once than the lock allows")
@@ -43,20 +45,30 @@ type traffic struct {
 	hold, rest          time.Duration
 	// holders is how many may have a name at once. Zero, for work in which no
 	// names conflict, checks nothing.
-	holders int32
+	holders int
 }
 
 func uncontended(goroutines int) traffic {
 	return traffic{clients: 1, goroutines: goroutines, names: distinctNames}
 }
 
+func (t traffic) heldBy(holders int) traffic {
+	t.holders = holders
+	return t
+}
+
 func (t traffic) measure(ctx context.Context, r *run) (readings, error) {
 	clients := make([]client, t.clients)
+	var connecting errgroup.Group
+	connecting.SetLimit(64) // More would overflow the nodes' queues of new connections.
 	for i := range clients {
-		var err error
-		if clients[i], err = r.connect(ctx, needs{goroutines: t.goroutines}); err != nil {
-			return nil, err
-		}
+		connecting.Go(func() (err error) {
+			clients[i], err = r.connect(ctx, needs{goroutines: t.goroutines})
+			return err
+		})
+	}
+	if err := connecting.Wait(); err != nil {
+		return nil, err
 	}
 	return t.drive(ctx, clients, r.span, r.faults), nil
 }
@@ -73,9 +85,8 @@ func (t traffic) drive(ctx context.Context, clients []client, span time.Duration
 	})
 	all := slices.Concat(waits...)
 	return readings{
-		rate:        float64(s.cycles.Load()) / span.Seconds(),
-		p99Wait:     milliseconds(quantile(all, 0.99)),
-		longestWait: milliseconds(quantile(all, 1)),
+		rate:    float64(s.cycles.Load()) / span.Seconds(),
+		p99Wait: milliseconds(quantile(all, 0.99)),
 	}
 }
 
@@ -118,7 +129,7 @@ func (s *shift) occupy(name string) (err error) {
 		entry, _ := s.inside.LoadOrStore(name, new(atomic.Int32))
 		inside := entry.(*atomic.Int32)
 		defer inside.Add(-1)
-		if inside.Add(1) > s.holders {
+		if int(inside.Add(1)) > s.holders {
 			err = errOverlap
 		}
 	}

@@ -12,6 +12,11 @@ import (
 	"github.com/quorumlock/quorumlock/chaos/chaostest"
 )
 
+func TestMain(m *testing.M) {
+	serveProxy()
+	m.Run()
+}
+
 func TestTableComparesUsWithTheChosenPeer(t *testing.T) {
 	chaostest.Need(t, chaostest.Redis)
 	var out, verdicts strings.Builder

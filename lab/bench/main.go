@@ -17,9 +17,9 @@
 // Only work that succeeds counts. Failed calls, overlapping holders and lost locks
 // are counted as errors, and one of Quorumlock's fails the command. A wait that the
 // end of a run cuts short counts with the length it had. CPU and memory (live heap
-// and stacks) are those of the client process. A slow link is a proxy in that
+// and stacks) are those of the client process. A slow link is a proxy in another
 // process, which delays each request by the stated round-trip time and jitter. The
-// largest rows need 16,000 open files.
+// largest rows need 11,000 open files.
 package main
 
 import (
@@ -50,6 +50,7 @@ type settings struct {
 
 func main() {
 	log.SetFlags(0)
+	serveProxy()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := measureAll(ctx, parseFlags(os.Args[1:]), os.Stdout, os.Stderr)
 	stop()

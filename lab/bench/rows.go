@@ -130,13 +130,13 @@ func fleetRows() (rows []row) {
 			id := func(clients int) string { return fmt.Sprintf("fleet/%s/%s/%d", link.id, kind.id, clients) }
 			for _, clients := range []int{10, 100, 1000} {
 				work, f := hotName(clients, 1).heldBy(kind.holders), shown(rate)
-				work.names = sharedNames(kind.names)
+				work.names, work.leadIn = sharedNames(kind.names), time.Duration(clients)*time.Millisecond
 				if clients > 10 {
 					f = shareOf(id(10), rate, 0.5)
 				}
 				rows = append(rows, row{
 					id: id(clients), title: fmt.Sprintf("%s, %s clients, %s", kind.title, rounded(float64(clients)), link.title),
-					layout: link.layout, work: work.measure, span: waitSpan, ours: kind.lock, figures: []figure{f},
+					layout: link.layout, work: work.measure, span: shortSpan, ours: kind.lock, figures: []figure{f},
 					note: "Where a row gives only a number of clients, each has one goroutine, which holds for 1 ms and rests for 5 ms.",
 				})
 			}

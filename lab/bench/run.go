@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"fmt"
 	"log"
 	"os"
 	"runtime"
@@ -40,7 +41,9 @@ func (r *run) connect(ctx context.Context, n needs) (client, error) {
 	r.mu.Lock()
 	r.clients = append(r.clients, c)
 	r.mu.Unlock()
-	const warmUpCycles = 4
+	const warmUpCycles = 2
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
 	prefix := freshPrefix()
 	inParallel(n.goroutines, func(worker int) {
 		for i := range warmUpCycles {
@@ -51,6 +54,9 @@ func (r *run) connect(ctx context.Context, n needs) (client, error) {
 			r.faults.add(err)
 		}
 	})
+	if ctx.Err() != nil {
+		return nil, fmt.Errorf("warm-up: %w", r.faults.firstOr(ctx.Err()))
+	}
 	return c, nil
 }
 
@@ -94,6 +100,12 @@ func (f *faults) add(err error) bool {
 	defer f.mu.Unlock()
 	f.count, f.first = f.count+1, cmp.Or(f.first, err)
 	return true
+}
+
+func (f *faults) firstOr(err error) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return cmp.Or(f.first, err)
 }
 
 // cpuDuring is the CPU time that this process uses in the next d.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/quorumlock/quorumlock/chaos/cluster"
-	"github.com/quorumlock/quorumlock/chaos/link"
 )
 
 const defaultNodes = 5
@@ -48,7 +47,7 @@ func (s *site) start(ctx context.Context) (err error) {
 	}
 	s.onClose(func() { _ = s.cluster.Close() })
 	s.addrs = s.cluster.Addrs()
-	if err := s.openLinks(); err != nil {
+	if err := s.startProxies(); err != nil {
 		return err
 	}
 	if s.etcd {
@@ -57,26 +56,23 @@ func (s *site) start(ctx context.Context) (err error) {
 	return nil
 }
 
-// openLinks puts a proxy only where the layout needs one, since a proxy costs CPU.
-func (s *site) openLinks() error {
-	var far []string
-	switch {
-	case s.roundTrip > 0:
-		far = s.addrs
-	case s.oneSlow > 0 || s.oneDead:
-		far = s.addrs[:1]
+// startProxies puts one only where the layout needs it, since a proxy costs CPU.
+func (s *site) startProxies() error {
+	for i, addr := range s.addrs {
+		p := proxy{Target: addr, RoundTrip: s.roundTrip, Jitter: s.jitter}
+		if i == 0 {
+			p.RoundTrip, p.Dead = max(s.roundTrip, s.oneSlow), s.oneDead
+		}
+		if p == (proxy{Target: addr}) {
+			continue
+		}
+		near, stop, err := p.start()
+		if err != nil {
+			return err
+		}
+		s.onClose(stop)
+		s.addrs[i] = near
 	}
-	links, err := link.OpenAll(far)
-	if err != nil {
-		return err
-	}
-	s.onClose(links.Close)
-	links.Delay(max(s.roundTrip, s.oneSlow), 0)
-	links.Jitter(s.jitter)
-	if s.oneDead {
-		links.Refuse()
-	}
-	copy(s.addrs, links.Addrs())
 	return nil
 }
 

@@ -43,6 +43,8 @@ type traffic struct {
 	clients, goroutines int // goroutines is for each client
 	names               naming
 	hold, rest          time.Duration
+	// leadIn comes before the span, and its cycles do not count. It lets a crowd arrive.
+	leadIn time.Duration
 	// holders is how many may have a name at once. Zero, for work in which no
 	// names conflict, checks nothing.
 	holders int
@@ -59,11 +61,13 @@ func (t traffic) heldBy(holders int) traffic {
 
 func (t traffic) measure(ctx context.Context, r *run) (readings, error) {
 	clients := make([]client, t.clients)
-	var connecting errgroup.Group
+	connecting, going := errgroup.WithContext(ctx)
 	connecting.SetLimit(64) // More would overflow the nodes' queues of new connections.
 	for i := range clients {
 		connecting.Go(func() (err error) {
-			clients[i], err = r.connect(ctx, needs{goroutines: t.goroutines})
+			if err = going.Err(); err == nil {
+				clients[i], err = r.connect(ctx, needs{goroutines: t.goroutines})
+			}
 			return err
 		})
 	}
@@ -77,8 +81,9 @@ func (t traffic) drive(ctx context.Context, clients []client, span time.Duration
 	// A deadline would be passed down to sockets; this end costs a contender nothing.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	s := shift{traffic: t, prefix: freshPrefix(), faults: faults, end: time.Now().Add(span)}
-	time.AfterFunc(span, cancel)
+	s := shift{traffic: t, prefix: freshPrefix(), faults: faults, start: time.Now().Add(t.leadIn)}
+	s.end = s.start.Add(span)
+	time.AfterFunc(t.leadIn+span, cancel)
 	waits := make([][]time.Duration, len(clients)*t.goroutines)
 	inParallel(len(waits), func(worker int) {
 		waits[worker] = s.work(ctx, clients[worker/t.goroutines], worker)
@@ -93,11 +98,11 @@ func (t traffic) drive(ctx context.Context, clients []client, span time.Duration
 // A shift is traffic under way.
 type shift struct {
 	traffic
-	prefix string
-	end    time.Time
-	faults *faults
-	cycles atomic.Int64
-	inside sync.Map // name -> *atomic.Int32
+	prefix     string
+	start, end time.Time
+	faults     *faults
+	cycles     atomic.Int64
+	inside     sync.Map // name -> *atomic.Int32
 }
 
 // work cycles until the shift ends, and returns how long each Lock took.
@@ -116,7 +121,7 @@ func (s *shift) work(ctx context.Context, c client, worker int) (waits []time.Du
 		if ctx.Err() != nil || time.Now().After(s.end) {
 			return waits
 		}
-		if !s.faults.add(err) {
+		if !s.faults.add(err) && time.Now().After(s.start) {
 			s.cycles.Add(1)
 		}
 		time.Sleep(s.rest)

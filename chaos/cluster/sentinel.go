@@ -19,15 +19,15 @@ const (
 // MasterName is the name under which the Sentinel knows the master.
 const MasterName = "chaos"
 
-// Sentinel does not promote a replica that was cut off for more than ten times
-// down-after before the master died, so a shorter time fails on a busy machine.
+// A Sentinel dials at most once a second, and may take that long to reach the
+// master that it has just promoted. With a shorter down-after it fails over again.
 const sentinelConfig = `sentinel monitor %[1]s %[2]s %[3]s 1
-sentinel down-after-milliseconds %[1]s 500
+sentinel down-after-milliseconds %[1]s 1200
 sentinel failover-timeout %[1]s 1000
 `
 
 // StartSentinel starts a master, its replica and a Sentinel, and returns when
-// the Sentinel is ready to fail over, which takes it one to two seconds.
+// the Sentinel is ready to fail over, which takes it two to three seconds.
 func StartSentinel(ctx context.Context, config Config) (*Cluster, error) {
 	c, err := Start(ctx, 2, config)
 	if err != nil {

@@ -33,7 +33,7 @@ type section struct {
 type article struct {
 	scenario.Run
 	ID       string
-	Passed   bool
+	Failed   bool
 	Timeline *timeline.Timeline // nil without a history
 	Names    []string           // to filter by; nil if there is just one
 }
@@ -46,7 +46,7 @@ func HTML(w io.Writer, outcomes []scenario.Outcome) error {
 	for _, outcome := range outcomes {
 		s := section{Outcome: outcome}
 		for i, run := range outcome.Runs {
-			a := article{Run: run, ID: fmt.Sprintf("%s-%d", outcome.Scenario, i+1), Passed: run.Status == scenario.AsPredicted}
+			a := article{Run: run, ID: fmt.Sprintf("%s-%d", outcome.Scenario, i+1), Failed: run.Status != scenario.AsPredicted && run.Status != ""}
 			if run.History != nil {
 				a.Timeline = draw(run, (run.History.Length-run.History.From)/labelShare)
 				if names := a.Timeline.Names(); len(names) > 1 {

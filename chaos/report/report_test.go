@@ -116,6 +116,16 @@ func TestPageIsSelfContained(t *testing.T) {
 	require.Contains(t, page.String(), "install something")
 }
 
+func TestARunWithNoPredictionHasNotFailed(t *testing.T) {
+	free := outcome()
+	free.Runs = free.Runs[:1]
+	free.Runs[0].Status = ""
+	var page strings.Builder
+	require.NoError(t, report.HTML(&page, []scenario.Outcome{free, free}))
+	require.NotContains(t, page.String(), "badge failed")
+	require.Zero(t, report.Count([]scenario.Outcome{free}))
+}
+
 func screenshot(t *testing.T, outcome scenario.Outcome) image.Image {
 	t.Helper()
 	browser, dir := chaostest.Need(t, chaostest.Chromium), t.TempDir()

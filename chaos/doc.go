@@ -8,6 +8,9 @@
 // The locking code is a [Driver]. It runs in the client processes, which are
 // copies of the running program, so main or TestMain must call [Serve] first.
 //
+// A [Fault], a [Schedule] of them and a [Workload] are plain data, so the scenarios,
+// the soak, the audit and a saved run all describe them in the same way.
+//
 // The parts can be used alone:
 //
 //	cluster    nodes and their faults, as processes; docker runs them in containers
@@ -17,6 +20,7 @@
 //	history    the record of a run
 //	check      the verdict on a record
 //	scenario   the runs of redlock-chaos, and their drivers
+//	audit      every scenario on any lock; audittest does that from a Go test
 //	report     timelines for the terminal and the browser
 //	live       the playground: a page and an API for breaking nodes by hand
 //

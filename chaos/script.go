@@ -19,9 +19,15 @@ func (s *Stage) Done() <-chan struct{} { return s.ctx.Done() }
 
 // Sleep lets time pass.
 func (s *Stage) Sleep(d time.Duration) {
+	if s.Stopped() {
+		return
+	}
 	select {
 	case <-time.After(d):
 	case <-s.ctx.Done():
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.sleeping = max(s.sleeping, d)
 	}
 }
 

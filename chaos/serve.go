@@ -114,7 +114,6 @@ func (s *server) emit(e event) {
 // run is the life of one job.
 func (s *server) run(job int, request Request) {
 	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
 	stopWaiting := func() bool { return false }
 	if request.Wait > 0 {
 		stopWaiting = time.AfterFunc(request.Wait, cancel).Stop
@@ -133,6 +132,7 @@ func (s *server) run(job int, request Request) {
 	if !granted && ctx.Err() == nil {
 		log.Fatalf("the lock on %q returned %q without calling its work; it must keep trying until its context ends", request.Names, fmt.Sprint(err))
 	}
+	cancel()
 	last := event{Job: job, GaveUp: !granted, Reply: true, OK: granted && err == nil}
 	if err != nil && !granted {
 		last.Why = err.Error()
@@ -180,10 +180,14 @@ func (h *holder) hold(grant grant) {
 	}
 }
 
-// look reads the clock first, so a lease that is valid was valid at that reading.
+// look reads the clock first, so a lease that is valid was valid at that reading. One
+// that is not may have lasted through a pause since then, so the clock is read again.
 func (h *holder) look() *sighting {
 	at := h.clock.now()
 	valid := h.lease.Err() == nil
+	if !valid {
+		at = h.clock.now()
+	}
 	return &sighting{At: at, Valid: valid, Until: h.clock.instant(h.lease.Until())}
 }
 

@@ -79,9 +79,10 @@ type Stage struct {
 	collecting sync.Mutex // keeps the accesses in the store's order
 	store      *store.Store
 
-	mu      sync.Mutex
-	blows   []*blow  // the faults that have struck and are not undone, in order
-	waiting []string // the steps that were under way when the run stopped
+	mu       sync.Mutex
+	blows    []*blow       // the faults that have struck and are not undone, in order
+	waiting  []string      // the steps that were under way when the run stopped
+	sleeping time.Duration // likewise, the longest sleep
 }
 
 // Run sets a stage, plays the script on it, removes everything that it started,
@@ -196,9 +197,12 @@ func (s *Stage) failure() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	err := context.Cause(s.ctx)
-	// Any other failure speaks for itself.
-	if errors.Is(err, context.Cause(s.parent)) && len(s.waiting) > 0 {
+	switch {
+	case !errors.Is(err, context.Cause(s.parent)): // A failure of the run's own speaks for itself.
+	case len(s.waiting) > 0:
 		return fmt.Errorf("%w; it was waiting for %s", err, strings.Join(s.waiting, ", and "))
+	case s.sleeping > 0:
+		return fmt.Errorf("%w; it was waiting for %v to pass", err, s.sleeping.Round(time.Millisecond))
 	}
 	return err
 }

@@ -19,7 +19,7 @@ func (c *Cell) judge(l Lock) {
 	if run.Result == nil {
 		c.Outcome, c.Why = Broken, failure(run)
 		if run.Status == scenario.NotRun {
-			c.Why = "This machine cannot play it: " + run.Error + "."
+			c.Why = "It could not be played: " + run.Error + "."
 			c.Outcome = NotRun
 		}
 		return

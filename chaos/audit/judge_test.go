@@ -13,8 +13,8 @@ import (
 
 func TestOutcomes(t *testing.T) {
 	// Times are in milliseconds, with a TTL of 1000.
-	lease := func(client string, token int64, from, to time.Duration) history.Lease {
-		from, to = from*time.Millisecond, to*time.Millisecond
+	lease := func(client string, token int64, first, last int) history.Lease {
+		from, to := time.Duration(first)*time.Millisecond, time.Duration(last)*time.Millisecond
 		return history.Lease{Client: client, Names: []string{"x"}, Token: token, Requested: from, Granted: from, End: to}
 	}
 	pause := history.Fault{Kind: history.Pause, Client: "A", Start: 10 * time.Millisecond, End: 1500 * time.Millisecond}

@@ -24,7 +24,7 @@ func (o Options) gcPause() Scenario {
 	}
 	guarded := plain
 	guarded.Name, guarded.Stage = "store that checks tokens", fenced(plain.Stage)
-	if slices.Max(pauses) > o.TTL {
+	if outlasts(slices.Max(pauses), o.TTL) {
 		plain.Prediction = "Short pauses do no harm. After a long one B has been in, and A's write destroys B's."
 		plain.Expect = corrupted
 		guarded.Prediction = "Short pauses do no harm. After a long one B has been in, and the store refuses A's write."
@@ -44,6 +44,9 @@ func (o Options) gcPause() Scenario {
 		},
 	}
 }
+
+// outlasts reports whether a pause is too long for a lease, whose validity is a little under its TTL.
+func outlasts(pause, ttl time.Duration) bool { return pause > ttl*97/100 }
 
 func pauseHolder(pauses []time.Duration) func(*chaos.Stage) {
 	return func(s *chaos.Stage) {
@@ -70,7 +73,7 @@ func pauseBeforeWrite(s *chaos.Stage, length time.Duration) {
 		}
 	})
 	s.Sleep(length - (s.Now() - began)) // On a busy machine, it takes a while to see A stop.
-	if length > s.TTL() {
+	if outlasts(length, s.TTL()) {
 		awaitRival() // It is done already, unless the machine is busy.
 		s.Say("A's lease has run out, and B has sold. Now A wakes, and writes what it worked out before the pause.")
 	} else {

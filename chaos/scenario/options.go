@@ -95,13 +95,13 @@ func (o Options) quorum(ttl time.Duration) chaos.Config {
 }
 
 // pausesOf returns the chosen pauses, shortest first, or else these hundredths of the TTL.
-func (o Options) pausesOf(hundredths ...time.Duration) []time.Duration {
+func (o Options) pausesOf(hundredths ...int) []time.Duration {
 	if len(o.Pauses) > 0 {
 		return slices.Sorted(slices.Values(o.Pauses))
 	}
 	var pauses []time.Duration
 	for _, n := range hundredths {
-		pauses = append(pauses, o.TTL*n/100)
+		pauses = append(pauses, o.TTL*time.Duration(n)/100)
 	}
 	return pauses
 }

@@ -34,8 +34,8 @@ func TestMinimizeFindsTheFaultsThatMatter(t *testing.T) {
 }
 
 func TestAShrunkRoundKeepsOverlapsAndDropsIdleTime(t *testing.T) {
-	at := func(start, end time.Duration) chaos.Planned {
-		return chaos.Planned{Start: start * time.Second, End: end * time.Second}
+	at := func(start, end int) chaos.Planned {
+		return chaos.Planned{Start: time.Duration(start) * time.Second, End: time.Duration(end) * time.Second}
 	}
 	shrunk := Round{TTL: time.Second}.with(chaos.Schedule{at(10, 13), at(12, 14), at(25, 26)})
 	require.Equal(t, chaos.Schedule{at(1, 4), at(3, 5), at(6, 7)}, shrunk.Schedule)

@@ -3,6 +3,7 @@ package scenario
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/quorumlock/quorumlock/chaos"
@@ -117,8 +118,7 @@ func (s Soak) Play(ctx context.Context) Outcome {
 		if s.Progress != nil {
 			s.Progress(total)
 		}
-		_, failed = s.subject().Failure(total.Last)
-		failed = failed || total.Last.Error != "" || total.Last.Result.Verdict == check.Inconclusive
+		failed = s.fails(total.Last)
 	}
 	total.Last.Finding = fmt.Sprintf("From seed %d, %d of %d rounds had %d grants, %d faults, %d writes accepted and %d refused.",
 		s.Seed, total.Round, total.Rounds, total.Grants, total.Faults, total.Accepted, total.Refused)
@@ -132,6 +132,13 @@ func (s Soak) Play(ctx context.Context) Outcome {
 		}
 	}
 	return outcome
+}
+
+// fails reports whether a round ends the soak. A later round must not hide a stall or a doubt.
+func (s Soak) fails(run Run) bool {
+	_, failed := s.subject().Failure(run)
+	return failed || run.Error != "" || len(run.History.Doubts) > 0 ||
+		run.Result.Verdict == check.Inconclusive || slices.Contains(run.Result.Kinds(), check.Stall)
 }
 
 // Replay plays one saved round again.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -111,8 +112,8 @@ func (a *app) redrawSoak(run scenario.Run) (act, error) {
 	if _, err := fmt.Sscanf(run.Name, "seed %d:", &soak.Seed); err != nil {
 		return nil, fmt.Errorf("the soak %q has neither a schedule nor a seed", run.Name)
 	}
-	if h := run.History; h != nil {
-		soak.Duration = min(max(h.Length, scenario.MinSoak), soak.Duration)
+	if h := run.History; h != nil && len(h.Faults) > 0 { // The last fault is the kill that ends the schedule.
+		soak.Duration = min(max(h.Faults[len(h.Faults)-1].Start.Round(time.Second), scenario.MinSoak), soak.Duration)
 	}
 	return a.soakAct(soak), nil
 }

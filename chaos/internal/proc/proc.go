@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strconv"
 	"sync"
 	"syscall"
 	"time"
@@ -19,9 +20,10 @@ type Process struct {
 	done chan struct{}
 	tree bool // its descendants share its fate
 
-	mu     sync.Mutex
-	frozen bool
-	below  []int // the descendants that were frozen with it
+	mu      sync.Mutex
+	frozen  bool
+	below   []int  // the descendants that were frozen with it
+	dismiss func() // calls off the janitor of those, if they have one
 }
 
 // Start starts cmd. On Linux the kernel kills it when this process dies.
@@ -75,7 +77,7 @@ func (p *Process) Kill() {
 	}
 	_ = p.cmd.Process.Kill() // fails only if it has exited
 	<-p.done
-	p.frozen, p.below = false, nil
+	p.unfrozen()
 }
 
 func (p *Process) exited() bool {
@@ -108,10 +110,30 @@ func (p *Process) Freeze() error {
 		}
 		p.frozen = true
 		if p.tree {
-			p.below, err = stopDescendants(p.Pid())
+			return p.freezeBelow()
 		}
+		return nil
+	}
+}
+
+func (p *Process) freezeBelow() (err error) {
+	if p.below, err = stopDescendants(p.Pid()); err != nil || len(p.below) == 0 {
 		return err
 	}
+	// A stopped process cannot notice that we have died, and would stay for ever.
+	command := []string{"/bin/sh", "-c", `kill -KILL "$@"`, "kill"}
+	for _, pid := range p.below {
+		command = append(command, strconv.Itoa(pid))
+	}
+	p.dismiss, err = IfOrphaned(command...)
+	return err
+}
+
+func (p *Process) unfrozen() {
+	if p.dismiss != nil {
+		p.dismiss()
+	}
+	p.frozen, p.below, p.dismiss = false, nil, nil
 }
 
 // Thaw sends SIGCONT to a frozen process. It does nothing to one that has exited.
@@ -119,7 +141,7 @@ func (p *Process) Thaw() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	signalAll(p.below, syscall.SIGCONT)
-	p.frozen, p.below = false, nil
+	p.unfrozen()
 	if err := p.cmd.Process.Signal(syscall.SIGCONT); err != nil && !errors.Is(err, os.ErrProcessDone) {
 		return fmt.Errorf("thaw process %d: %w", p.Pid(), err)
 	}

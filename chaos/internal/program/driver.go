@@ -89,14 +89,16 @@ type driver struct {
 	idle []*process // none of them holds a lock
 }
 
+// take returns an idle process, or else a new one.
 func (d *driver) take() *process {
 	d.mu.Lock()
-	defer d.mu.Unlock()
 	if last := len(d.idle) - 1; last >= 0 {
 		p := d.idle[last]
 		d.idle = d.idle[:last]
+		d.mu.Unlock()
 		return p
 	}
+	d.mu.Unlock()
 	p, err := start(d.target.Argument, os.Stderr, (*exec.Cmd).Start)
 	if err != nil {
 		log.Fatal(err)
@@ -212,7 +214,7 @@ func (l *lease) Err() error {
 	switch {
 	case err == nil && a.Valid > 0: // Counting from the question never makes a lease look longer than it was.
 		l.until = asked.Add(time.Duration(min(a.Valid, float64(1<<40)) * float64(time.Millisecond)))
-	case err == nil || l.until.After(asked): // It ends, or has ended, at a time that nobody knows.
+	case err == nil || l.until.After(time.Now()): // It ends, or has ended, at a time that nobody knows.
 		l.until = time.Time{}
 	}
 	return err

@@ -57,7 +57,7 @@ chaos: ## Run every chaos scenario, and write bin/chaos.html
 
 audit: build ## Audit Quorumlock beside its peers, and write bin/audit.html
 	@go build -C lab -o ../bin/peer ./audit
-	@$(WITH_REDIS) bin/redlock-chaos audit --report bin/audit.html --save bin/audit.json --driver quorumlock \
+	@$(WITH_REDIS) bin/redlock-chaos audit --report bin/audit.html --save bin/audit.json --seed 1 --driver quorumlock \
 		--exec 'bin/peer redsync' --exec 'bin/peer redislock' --exec 'bin/peer rueidislock' \
 		--exec '$(PYTHON) examples/drivers/redis_py.py' | tee bin/audit.txt
 	@# An unsafe peer is a finding. An unsafe Quorumlock, or a cell in doubt, is a failure.

@@ -134,6 +134,10 @@ func (l Lock) has(feature Feature) bool { return slices.Contains(l.Has, feature)
 
 // serves reports whether the lock has all that a request needs.
 func (l Lock) serves(r chaos.Request) bool {
+	// A program is not told of these. They would only spread its jobs over more names, where fewer meet.
+	if l.Command != "" && (r.Fixed || r.Fair || r.Spin || r.Lead) {
+		return false
+	}
 	return (!r.Shared || l.has(Readers)) && (r.Permits == 0 || l.has(Permits)) && (len(r.Names) == 1 || l.has(Names))
 }
 

@@ -79,6 +79,7 @@ func TestUsersKeepTheirVersions(t *testing.T) {
 		"github.com/cenkalti/backoff/v4 v4.3.0",
 		"github.com/creack/pty v1.1.18",
 		"github.com/go-co-op/gocron/v2 v2.16.1",
+		"github.com/mitchellh/go-wordwrap v1.0.1",
 		"github.com/ory/dockertest/v3 v3.12.0",
 		"github.com/redis/rueidis v1.0.80",
 		"github.com/spf13/cobra v1.8.0",

@@ -28,7 +28,8 @@ const (
 	coreRounds      = 3
 	cyclingRounds   = 5 // These rows are bound by CPU, whose speed wanders most.
 	shortSpan       = time.Second
-	waitSpan        = 1500 * time.Millisecond // A percentile needs more samples than a rate.
+	cyclingSpan     = 700 * time.Millisecond
+	waitSpan        = 1200 * time.Millisecond // A percentile needs more samples than a rate.
 	nearby, faraway = 4 * time.Millisecond, 20 * time.Millisecond
 	// defaultTTL is Quorumlock's.
 	defaultTTL = 30 * time.Second
@@ -69,7 +70,7 @@ func (r row) repeated(rounds int) row {
 
 // cycling is a row of locks that nobody else wants.
 func cycling(id, title string, goroutines int, f figure) row {
-	return row{id: id, title: title, work: uncontended(goroutines).measure, span: shortSpan, ours: us, peers: uncontendedPeers, figures: []figure{f}}
+	return row{id: id, title: title, work: uncontended(goroutines).measure, span: cyclingSpan, ours: us, peers: uncontendedPeers, figures: []figure{f}}
 }
 
 // waiting is a row of locks that have to be waited for.
@@ -89,7 +90,7 @@ func networkRows() []row {
 		return row{id: id, title: "One name, 8 clients, " + title, layout: l, work: hotName(8, 1).measure, span: waitSpan, ours: us, figures: []figure{f}}
 	}
 	return []row{
-		passing("core/handoff-20ms", "Unlock to another client's grant, nodes 20 ms away", 2*time.Second, better(medianPass, 1.8)).
+		passing("core/handoff-20ms", "Unlock to another client's grant, nodes 20 ms away", 1500*time.Millisecond, better(medianPass, 1.8)).
 			on(layout{roundTrip: faraway}),
 		waiting("core/clients-4ms", thirtyTwoClients+", nodes 4 ms away", hotName(32, 1), better(rate, 2.5), shown(p99Wait)).
 			on(layout{roundTrip: nearby}).repeated(coreRounds),

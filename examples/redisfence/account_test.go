@@ -3,9 +3,11 @@
 package redisfence
 
 import (
+	"context"
 	"log/slog"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/require"
@@ -72,7 +74,9 @@ func TestTostringAndCjsonMakeTwoTokensEqual(t *testing.T) {
 }
 
 func TestDepositsAddUp(t *testing.T) {
-	store, ctx := startStore(t), t.Context()
+	store := startStore(t)
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
 	locks, err := redlock.New(redlock.Config{Nodes: chaostest.Start(t, 3).Addrs(), Logger: slog.New(slog.DiscardHandler)})
 	require.NoError(t, err)
 	defer locks.Close()

@@ -29,8 +29,8 @@ func TestOneCallPassesASoundLockAndFailsAnother(t *testing.T) {
 		audittest.Run(t, audit.BuiltIn()[0], audit.DriverCheck)
 
 		w := &witness{TB: t}
-		audittest.Run(w, audit.BuiltIn()[1], "failover")
+		audittest.Run(w, audit.BuiltIn()[1], "restart")
 		require.Len(t, w.errors, 1)
-		require.Contains(t, w.errors[0], "failover: two holders")
+		require.Contains(t, w.errors[0], "restart: two holders")
 	})
 }

@@ -32,6 +32,7 @@ func assertAsPredicted(t *testing.T, outcome Outcome) {
 }
 
 func TestScenariosEndAsPredicted(t *testing.T) {
+	t.Parallel()
 	for _, s := range All() {
 		t.Run(s.Name, func(t *testing.T) {
 			t.Parallel()
@@ -75,9 +76,10 @@ func TestFailoverInContainers(t *testing.T) {
 }
 
 func TestShortSoak(t *testing.T) {
+	t.Parallel()
 	chaostest.Need(t, chaostest.Redis)
 	var progress []SoakProgress
-	outcome := Soak{Seed: 1, Duration: 10 * time.Second, Progress: func(p SoakProgress) { progress = append(progress, p) }}.Play(t.Context())
+	outcome := Soak{Seed: 1, Duration: MinSoak, Progress: func(p SoakProgress) { progress = append(progress, p) }}.Play(t.Context())
 	assertAsPredicted(t, outcome)
 	require.Len(t, progress, 1)
 

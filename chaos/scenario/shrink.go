@@ -25,16 +25,22 @@ func (s Soak) shrink(ctx context.Context, failed Run, violation check.Violation)
 	}
 	// A fault strikes no earlier than planned, so one that was planned later is no cause.
 	suspects := slices.DeleteFunc(slices.Clone(whole.Schedule), func(p chaos.Planned) bool { return p.Start > violation.End })
-	minimize(suspects, func(fewer chaos.Schedule) bool {
+	failsAgain := func(fewer chaos.Schedule) bool {
 		for try := 0; try < tries && ctx.Err() == nil; try++ {
 			run := s.playRound(ctx, whole.with(fewer))
+			if run.Result == nil { // The stage cannot be set, so no further try would work either.
+				cancel()
+			}
 			if again, ok := s.subject().Failure(run); ok && again.Kind == violation.Kind && run.Error == "" {
 				smallest, found = run, true
 				return true
 			}
 		}
 		return false
-	})
+	}
+	for len(suspects) > 0 && !found && ctx.Err() == nil { // A rare violation needs more than one pass.
+		minimize(suspects, failsAgain)
+	}
 	if found {
 		smallest.Name += fmt.Sprintf(", shrunk from %d faults to %d", len(whole.Schedule), len(smallest.Round.Schedule))
 		smallest.Finding = "These faults are enough:"

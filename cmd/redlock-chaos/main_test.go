@@ -75,6 +75,7 @@ func TestBadInputNamesTheCause(t *testing.T) {
 }
 
 func TestRunWritesJSONAndAReport(t *testing.T) {
+	t.Parallel()
 	chaostest.Need(t, chaostest.Redis)
 	path := filepath.Join(t.TempDir(), "report.html")
 	code, stdout, stderr := invoke(t, "run", " Failover,", "--nodes", "3", "--json", "--report", path)
@@ -103,6 +104,7 @@ func TestOnlyAPassExitsWithZero(t *testing.T) {
 }
 
 func TestInterruptLeavesAReportAndNothingElse(t *testing.T) {
+	t.Parallel()
 	chaostest.Need(t, chaostest.Redis)
 	dir, page := t.TempDir(), filepath.Join(t.TempDir(), "report.html")
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "soak", "--seed", "1", "--faults", "restart", "--report", page)

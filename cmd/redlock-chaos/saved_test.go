@@ -106,6 +106,7 @@ func TestABadFileNamesTheCause(t *testing.T) {
 }
 
 func TestASoakIsReplayedFromItsSavedSchedule(t *testing.T) {
+	t.Parallel()
 	chaostest.Need(t, chaostest.Redis)
 	path := filepath.Join(t.TempDir(), "soak.json")
 	code, stdout, _ := invoke(t, "soak", "--duration", "5", "--nodes", "3", "--ttl", "1 S", "--faults", " Pause, drop_replies,", "--save", path)
@@ -128,6 +129,7 @@ func TestASoakIsReplayedFromItsSavedSchedule(t *testing.T) {
 }
 
 func TestAnAuditTellsAnUnsafeLockFromABrokenRun(t *testing.T) {
+	t.Parallel()
 	chaostest.Need(t, chaostest.Redis)
 	junit, page := filepath.Join(t.TempDir(), "junit.xml"), filepath.Join(t.TempDir(), "page.html")
 	code, stdout, stderr := invoke(t, "audit", "--driver", "Quorumlock, single,", "failover", "--json", "--junit", junit, "--report", page)

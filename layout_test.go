@@ -15,18 +15,21 @@ const module = "github.com/quorumlock/quorumlock/"
 // TestImportsRunOneWay lists all that each package may import beyond the standard library.
 func TestImportsRunOneWay(t *testing.T) {
 	const (
-		backoff  = "github.com/cenkalti/backoff/v4"
-		errgroup = "golang.org/x/sync/errgroup"
-		rueidis  = "github.com/redis/rueidis"
+		backoff = "github.com/cenkalti/backoff/v4"
+		rueidis = "github.com/redis/rueidis"
 	)
 	for pkg, allowed := range map[string][]string{
-		"drift":         nil,
-		"quorum":        nil,
-		"renewal":       {"drift", backoff},
-		"internal/node": {"drift", backoff, rueidis},
-		"redlock":       {"drift", "quorum", "renewal", "internal/node", backoff, errgroup},
-		"chaos/history": nil,
-		"chaos/check":   {"chaos/history"},
+		"drift":            nil,
+		"quorum":           nil,
+		"renewal":          {"drift", backoff},
+		"internal/waitq":   nil,
+		"internal/roster":  {"quorum"},
+		"internal/node":    {"quorum", "internal/roster", backoff},
+		"internal/nodeset": {"drift", "quorum", "internal/node", "internal/roster", backoff},
+		"internal/redis":   {"drift", "quorum", "internal/node", "internal/roster", rueidis},
+		"redlock":          {"drift", "quorum", "renewal", "internal/node", "internal/nodeset", "internal/redis", "internal/roster", "internal/waitq", backoff},
+		"chaos/history":    nil,
+		"chaos/check":      {"chaos/history"},
 	} {
 		require.Subset(t, allowed, list(t, "Imports", pkg), "imports of %s", pkg)
 	}
@@ -85,6 +88,7 @@ func TestUsersKeepTheirVersions(t *testing.T) {
 		"github.com/spf13/cobra v1.8.0",
 		"github.com/spf13/pflag v1.0.5",
 		"github.com/stretchr/testify v1.10.0",
+		"github.com/yuin/gopher-lua v1.1.1", // which miniredis requires anyway
 		"go.opentelemetry.io/otel v1.27.0",
 		"go.opentelemetry.io/otel/metric v1.27.0",
 		"go.opentelemetry.io/otel/sdk v1.27.0",

@@ -105,6 +105,13 @@ func TestAilingNodeIsOutvotedNamedAndRejoinsOnceCured(t *testing.T) {
 			}
 
 			ailment.cure(t, patient)
+			if title == "read-only" {
+				// A node that has been a replica may have a former master that still grants with the silent one (R7).
+				eventually(t, "the error names the silent node", func() bool {
+					return strings.Contains(fmt.Sprint(errorOf(client.TryLock(bounded(t), "free"))), "wait to hear from "+nodes.Nodes[1].Addr())
+				})
+				require.NoError(t, restart(nodes.Nodes[1]))
+			}
 			cycle(t, client, "free")
 		})
 	}

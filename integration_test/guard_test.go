@@ -41,12 +41,14 @@ func TestInitLetsNewNodesVoteAtOnce(t *testing.T) {
 	require.NoError(t, w.granted().Err())
 }
 
-func TestInitNamesTheNodesThatItMissedAndInitialisesTheOthers(t *testing.T) {
+func TestInitRefusesWithoutEveryNodeUnlessItIsForced(t *testing.T) {
 	t.Parallel()
 	nodes := chaostest.Start(t, 3)
 	strike(t, nodes.Nodes[:1], (*cluster.Node).Kill)
 	client := connect(t, nodes.Addrs())
 	require.ErrorContains(t, client.Init(bounded(t)), nodes.Addrs()[0])
+	require.ErrorContains(t, refusal(t, redlock.ErrNoQuorum, client, name), "restart guard")
+	require.ErrorContains(t, client.ForceInit(bounded(t)), nodes.Addrs()[0])
 	lockNow(t, client, name)
 }
 

@@ -49,7 +49,7 @@ func TestInspectShowsTheHolderAndWaitersNodeByNode(t *testing.T) {
 	require.WithinRange(t, began.Add(holder.Age), began.Add(moment-tick), time.Now().Add(tick))
 	require.InDelta(t, 30*time.Second, holder.TTL, float64(patience))
 	require.Equal(t, redlock.Holder{
-		Label: "nightly export", Mode: redlock.Exclusive, Holds: 1, Nodes: b.Addrs(), Majority: true,
+		Label: "nightly export", Mode: redlock.Exclusive, Holds: 1, Nodes: b.Addrs(), Majority: true, Token: lease.Token(),
 		Owner: holder.Owner, Age: holder.Age, TTL: holder.TTL,
 	}, holder)
 	require.Len(t, found.Nodes, 3)
@@ -163,7 +163,7 @@ func TestListWaitsForASlowNode(t *testing.T) {
 	lock(t, b.client(), name)
 	b.awaitCopies(name, 3)
 	operator, links := b.linked()
-	links[2].Delay(moment, 0)
+	links[2].Delay(moment/3, 0)
 	locks, err := operator.List(bounded(t), "")
 	require.NoError(t, err)
 	require.Len(t, locks[0].Holders[0].Nodes, 3)

@@ -38,13 +38,21 @@ func raiseFence(t *testing.T, node *cluster.Node, token int64) int64 {
 	return token
 }
 
-func TestStaleProposalCostsOneMoreRoundTrip(t *testing.T) {
+func TestStaleProposalCostsOneMoreRoundTripOnlyIfTheNodesDisagree(t *testing.T) {
 	t.Parallel()
-	b := start(t, 1)
+	b := start(t, 2)
 	client := b.client()
-	fence := raiseFence(t, b.Nodes[0], cycle(t, client, name)+lasting.Microseconds())
-	trips := roundTripsOf(t, b.Nodes[0], func() { require.Greater(t, lock(t, client, name).Token(), fence) })
-	require.Equal(t, 2, trips)
+	fence := cycle(t, client, name)
+	for trips, nodes := range map[int][]*cluster.Node{1: b.Nodes, 2: b.Nodes[:1]} {
+		fence += lasting.Microseconds()
+		for _, node := range nodes {
+			raiseFence(t, node, fence)
+		}
+		var lease *redlock.Lease
+		require.Equal(t, trips, roundTripsOf(t, b.Nodes[0], func() { lease = lock(t, client, name) }))
+		require.Greater(t, lease.Token(), fence)
+		unlock(t, lease)
+	}
 }
 
 func TestTokensRiseAfterEveryNodeLosesItsData(t *testing.T) {

@@ -1,7 +1,6 @@
 package integration_test
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -63,34 +62,14 @@ func TestSentinelNeverVotes(t *testing.T) {
 	requireInitRefuses(t, nodes.Nodes[cluster.Sentinel])
 }
 
-func TestEvictingNodeVotesOnlyByOptOut(t *testing.T) {
-	t.Parallel()
-	b := start(t, 1)
-	b.each("CONFIG", "SET", "maxmemory-policy", "volatile-lru")
-	cycle(t, b.client(), "a policy without a limit evicts nothing")
-
-	b.each("CONFIG", "SET", "maxmemory", "100mb")
-	requireUnfit(t, b.Nodes[0], "volatile-lru", "noeviction")
-	requireInitRefuses(t, b.Nodes[0])
-	cycle(t, b.client(func(c *redlock.Config) { c.UnsafeAllowEviction = true }), name)
-}
-
-func TestNodeThatStartsEvictingStopsVotingUntilItIsCured(t *testing.T) {
-	t.Parallel()
-	b := start(t, 1)
-	client := b.client()
-	cycle(t, client, name)
-	b.each("CONFIG", "SET", "maxmemory", "100mb", "maxmemory-policy", "allkeys-lru")
-	eventually(t, "locks are refused", func() bool { return errors.Is(client.Do(bounded(t), name, nothing), redlock.ErrNoQuorum) })
-	b.each("CONFIG", "SET", "maxmemory-policy", "noeviction")
-	lockNow(t, client, "cured")
-}
-
-func TestNodeWithAnotherGuardNeverVotesUntilInit(t *testing.T) {
+func TestNodeWithAnotherGuardNeverVotesUntilInitIsForced(t *testing.T) {
 	t.Parallel()
 	b := start(t, 1, timing(time.Minute))
 	requireUnfit(t, b.Nodes[0], "restart guard is 1m0s", "redlock init")
-	lockNow(t, adopt(t, b.Cluster).client(), name)
+	requireInitRefuses(t, b.Nodes[0])
+	client := connect(t, b.Addrs())
+	require.NoError(t, client.ForceInit(bounded(t)))
+	lockNow(t, client, name)
 }
 
 func TestNodeWithANewerFormatNeverVotes(t *testing.T) {

@@ -2,8 +2,6 @@
 // verdict is certain. It knows neither Redis nor what was asked.
 package quorum
 
-import "slices"
-
 // Majority is the smallest number of nodes of which any two sets overlap.
 func Majority(nodes int) int {
 	return nodes/2 + 1
@@ -20,76 +18,64 @@ type Verdict uint8
 const (
 	// Pending means that the missing answers could still decide either way.
 	Pending Verdict = iota
-	// Won means that a majority said yes and accepted the token.
+	// Won means that a quorum said yes, with one token.
 	Won
-	// Stale means that a majority said yes, but the token must be higher.
+	// Stale means that a quorum said yes, but has yet to agree on a token.
 	Stale
-	// Lost means that a majority can no longer say yes.
+	// Lost means that the missing answers cannot make a quorum.
 	Lost
 )
 
-// A Vote is one node's answer. The zero Vote is a no, which is also what a node
-// that failed or may not vote yet amounts to: it stays in N.
+// A Vote is the token that a node recorded when it said yes. It counts only if it
+// is above Floor, the highest token that the node may have forgotten.
 type Vote struct {
-	Yes bool
-	// Voter identifies the server behind the node's address.
-	Voter uint64
-	// Floor is the highest token that the node may have seen before this owner.
-	Floor int64
-	// Capped means that the node did not record the token.
-	Capped bool
+	Token, Floor int64
 }
 
-// A Tally counts the votes of one round, one for each node.
+// A Tally is the state of one round.
 type Tally struct {
-	nodes    int
-	token    int64
-	answered int
-	voters   []uint64 // the servers that said yes, each once
-	accepted int      // the voters that recorded the token above their floor
-	floor    int64    // the highest floor among voters
+	// Nodes is N. A node that failed or may not vote yet stays in it.
+	Nodes int
+	// Yes is a subset of Answered.
+	Answered, Yes Set
+	// Votes is by node, and is read only for those in Yes. It is nil in a round
+	// that carries no token.
+	Votes []Vote
 }
 
-// NewTally starts a count on token. A round that carries no token passes zero.
-// It panics without nodes: an empty majority would grant everything.
-func NewTally(nodes int, token int64) Tally {
-	if nodes < 1 {
+// Count calls the round. A quorum is a majority for which valid is true. The token
+// is the one that won or, in a stale round, the lowest that all of Yes would accept.
+// It panics without nodes, since an empty majority would grant everything.
+func (t Tally) Count(valid func(Set) bool) (_ Verdict, token int64) {
+	if t.Nodes < 1 {
 		panic("quorum: a tally needs at least one node")
 	}
-	return Tally{nodes: nodes, token: token, voters: make([]uint64, 0, Majority(nodes))}
+	majority, missing := Majority(t.Nodes), t.Nodes-t.Answered.Len()
+	if t.Yes.Len() < majority || !valid(t.Yes) {
+		if missing == 0 || t.Yes.Len()+missing < majority {
+			return Lost, 0
+		}
+		return Pending, 0
+	}
+	if t.Votes == nil {
+		return Won, 0
+	}
+	for node := range t.Yes.Nodes() {
+		vote := t.Votes[node]
+		if some := t.agreeing(vote.Token); some == t.Yes || (some.Len() >= majority && valid(some)) {
+			return Won, vote.Token
+		}
+		token = max(token, vote.Token, vote.Floor+1)
+	}
+	return Stale, token
 }
 
-// Add counts a vote and reports whether it counted as a yes. A second yes from
-// the same server is a no: two addresses lead to it.
-func (t *Tally) Add(vote Vote) bool {
-	t.answered++
-	if !vote.Yes || slices.Contains(t.voters, vote.Voter) {
-		return false
+// agreeing returns the nodes whose vote counts for token.
+func (t Tally) agreeing(token int64) (nodes Set) {
+	for node := range t.Yes.Nodes() {
+		if vote := t.Votes[node]; vote.Token == token && token > vote.Floor {
+			nodes |= Only(node)
+		}
 	}
-	t.voters = append(t.voters, vote.Voter)
-	t.floor = max(t.floor, vote.Floor)
-	if t.token == 0 || (!vote.Capped && vote.Floor < t.token) {
-		t.accepted++
-	}
-	return true
-}
-
-// Verdict calls the round. It says Stale without waiting for stragglers that
-// might accept the token, since those could be frozen and a second round cannot.
-func (t *Tally) Verdict() Verdict {
-	switch majority := Majority(t.nodes); {
-	case t.accepted >= majority:
-		return Won
-	case len(t.voters) >= majority:
-		return Stale
-	case t.answered-len(t.voters) > Spare(t.nodes):
-		return Lost
-	default:
-		return Pending
-	}
-}
-
-// NextToken is the lowest token that every node that said yes would accept.
-func (t *Tally) NextToken() int64 {
-	return t.floor + 1
+	return nodes
 }

@@ -1,7 +1,6 @@
 package quorum_test
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -9,81 +8,73 @@ import (
 	"github.com/quorumlock/quorumlock/quorum"
 )
 
-const token = 100
+// choices are the ways in which a node can answer: not yet, no, and yes with one of two
+// tokens, the lower of which may not be above the node's floor.
+var choices = []*quorum.Vote{nil, {}, {Token: 7, Floor: 1}, {Token: 7, Floor: 7}, {Token: 9, Floor: 1}}
 
-// choices are the ways in which a node can answer. The last is from the server that
-// is also behind node 0.
-func choices(node int) []quorum.Vote {
-	own := uint64(node + 1)
-	return []quorum.Vote{
-		{Voter: own, Floor: 9 * token},
-		{Yes: true, Voter: own, Floor: token - 1},
-		{Yes: true, Voter: own, Floor: token + int64(node%3)},
-		{Yes: true, Voter: own, Floor: 1, Capped: true},
-		{Yes: true, Voter: 1, Floor: 2},
+// naive counts from scratch, as the protocol is worded. A quorum must have the node `needed`, if there is one.
+func naive(votes []*quorum.Vote, needed int) (_ quorum.Verdict, token int64) {
+	isQuorum := func(counts func(quorum.Vote) bool) (count int, is bool) {
+		is = needed < 0
+		for node, vote := range votes {
+			if vote != nil && vote.Token > 0 && counts(*vote) {
+				count, is = count+1, is || node == needed
+			}
+		}
+		return count, is && 2*count > len(votes)
 	}
-}
-
-// naive counts from scratch, as the protocol is worded.
-func naive(nodes int, token int64, votes []quorum.Vote) (verdict quorum.Verdict, next int64) {
-	servers := map[uint64]quorum.Vote{}
+	for _, token := range []int64{7, 9} {
+		if _, is := isQuorum(func(v quorum.Vote) bool { return v.Token == token && v.Floor < token }); is {
+			return quorum.Won, token
+		}
+	}
+	missing := 0
 	for _, vote := range votes {
-		if _, seen := servers[vote.Voter]; vote.Yes && !seen {
-			servers[vote.Voter] = vote
+		if vote == nil {
+			missing++
+		} else if vote.Token > 0 {
+			token = max(token, vote.Token, vote.Floor+1)
 		}
 	}
-	accepted, next := 0, 1
-	for _, vote := range servers {
-		next = max(next, vote.Floor+1)
-		if token == 0 || vote.Floor < token && !vote.Capped {
-			accepted++
-		}
-	}
-	switch missing := nodes - len(votes); {
-	case 2*accepted > nodes:
-		return quorum.Won, next
-	case 2*len(servers) > nodes:
-		return quorum.Stale, next
-	case 2*(len(servers)+missing) > nodes:
-		return quorum.Pending, next
+	switch yes, is := isQuorum(func(quorum.Vote) bool { return true }); {
+	case is:
+		return quorum.Stale, token
+	case missing > 0 && 2*(yes+missing) > len(votes):
+		return quorum.Pending, 0
 	default:
-		return quorum.Lost, next
+		return quorum.Lost, 0
 	}
 }
 
-// everySequence visits each sequence of up to n more votes.
-func everySequence(votes []quorum.Vote, n int, visit func([]quorum.Vote)) {
-	visit(votes)
-	if n > 0 {
-		for _, vote := range choices(len(votes)) {
-			everySequence(append(votes, vote), n-1, visit)
-		}
+// everyRound visits each way in which n more nodes can answer.
+func everyRound(votes []*quorum.Vote, n int, visit func([]*quorum.Vote)) {
+	if n == 0 {
+		visit(votes)
+		return
+	}
+	for _, vote := range choices {
+		everyRound(append(votes, vote), n-1, visit)
 	}
 }
 
 func TestTallyAgreesWithANaiveCount(t *testing.T) {
 	for nodes := 1; nodes <= 7; nodes++ {
-		for _, token := range []int64{0, token} {
-			t.Run(fmt.Sprintf("%d nodes, token %d", nodes, token), func(t *testing.T) {
-				everySequence(nil, nodes, func(votes []quorum.Vote) {
-					tally := quorum.NewTally(nodes, token)
-					var before quorum.Verdict
-					for _, vote := range votes {
-						before = tally.Verdict()
-						tally.Add(vote)
+		everyRound(nil, nodes, func(votes []*quorum.Vote) {
+			tally := quorum.Tally{Nodes: nodes, Votes: make([]quorum.Vote, nodes)}
+			for node, vote := range votes {
+				if vote != nil {
+					if tally.Answered |= quorum.Only(node); vote.Token > 0 {
+						tally.Yes, tally.Votes[node] = tally.Yes|quorum.Only(node), *vote
 					}
-					verdict, next := naive(nodes, token, votes)
-					switch {
-					case tally.Verdict() != verdict || tally.NextToken() != next:
-						t.Fatalf("%+v: verdict %d and next token %d, want %d and %d", votes, tally.Verdict(), tally.NextToken(), verdict, next)
-					case len(votes) == nodes && verdict == quorum.Pending:
-						t.Fatalf("%+v: pending after every answer", votes)
-					case (before == quorum.Won || before == quorum.Lost) && verdict != before:
-						t.Fatalf("%+v: the last vote overturned verdict %d", votes, before)
-					}
-				})
-			})
-		}
+				}
+			}
+			for _, needed := range []int{-1, 0} {
+				verdict, token := tally.Count(func(s quorum.Set) bool { return needed < 0 || s.Has(needed) })
+				if wantVerdict, wantToken := naive(votes, needed); verdict != wantVerdict || token != wantToken {
+					t.Fatalf("%+v, needing node %d: verdict %d and token %d, want %d and %d", tally, needed, verdict, token, wantVerdict, wantToken)
+				}
+			}
+		})
 	}
 }
 
@@ -97,5 +88,5 @@ func TestMajorityIsTheSmallestSetThatAlwaysOverlaps(t *testing.T) {
 }
 
 func TestTallyRefusesZeroNodes(t *testing.T) {
-	require.Panics(t, func() { quorum.NewTally(0, token) })
+	require.Panics(t, func() { quorum.Tally{}.Count(nil) })
 }

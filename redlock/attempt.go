@@ -1,175 +1,82 @@
 package redlock
 
 import (
-	"context"
-	"errors"
 	"time"
 
 	"github.com/quorumlock/quorumlock/drift"
 	"github.com/quorumlock/quorumlock/internal/node"
-	"github.com/quorumlock/quorumlock/quorum"
+	"github.com/quorumlock/quorumlock/internal/nodeset"
+	"github.com/quorumlock/quorumlock/internal/waitq"
 )
 
-// minPatience is the least that a refused attempt waits for its last answers.
-const minPatience = 5 * time.Millisecond
+// minTurn is how long, beyond the network's delay, room is kept for a waiter that has
+// been summoned.
+const minTurn = 100 * time.Millisecond
 
-// A count is the state of a round of answers from nodes.
-type count = quorum.Count[node.Answer]
-
-// A poll is a round that a goroutine waits for.
-type poll struct {
-	op    node.Op
-	round quorum.Round[node.Answer]
-	// news is signalled when the round may be decided. Until a majority has really
-	// answered, or cannot, there is nothing to wake up for.
-	news  chan struct{}
-	spare int
-}
-
-func (m *members) newPoll(op node.Op) *poll {
-	p := &poll{op: op, news: make(chan struct{}, 1), spare: m.spare()}
-	p.op.Sink = p
-	p.round.Open(len(m.nodes), op.Token)
-	return p
-}
-
-// Answer implements node.Sink.
-func (p *poll) Answer(a node.Answer) {
-	if p.op.Kind == node.Take && !p.op.Proposed && a.Floor >= p.op.Token {
-		// A straggler of the first round. There is no third, so wait for the others.
-		a.Status, a.Err = node.Failed, errStale
-	}
-	ballot := vote(a)
-	if p.op.Kind == node.Release {
-		ballot.Yes = a.Status == node.Done // a young node lets go like any other
-	}
-	count, open := p.round.Record(a.Node, ballot, a)
-	if open && (count.Carried() || p.heardEnough(count)) {
-		signal(p.news)
-	}
-}
-
-// heardEnough reports whether it is known if a majority of the nodes answers.
-func (p *poll) heardEnough(c count) bool {
-	failed := countOf(c.Dissent, node.Failed)
-	return failed > p.spare || failed+c.Missing <= p.spare
-}
-
-func countOf(answers []node.Answer, status node.Status) (n int) {
-	for _, a := range answers {
-		if a.Status == status {
-			n++
-		}
-	}
-	return n
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// An attempt is one try for a lock, under an owner id of its own (P5).
+// An attempt is a waiter's claim under one owner (P5), and the latest round about it.
 type attempt struct {
-	client  *Client
-	request *request
-	claim   *node.Claim
-	place   string        // the caller's place in the queue, if it has one
-	arrived drift.Instant // when the lock call began
-	start   drift.Instant
-	poll    *poll
+	claim  *node.Claim
+	permit int
+	round  *nodeset.Round
+	start  drift.Instant // was read before round was sent (P7)
+	serial int32         // counts the claim's rounds
+	// split means that the waiter has had part of the lock. It needs a place to get the rest.
+	split bool
 }
 
-// newAttempt reads the clock and prepares the first round, for the caller to send.
-func (c *Client) newAttempt(w *waiter) *attempt {
-	r := w.request
-	a := &attempt{client: c, request: r, claim: c.newClaim(r.keys, w.permit), arrived: w.arrived, start: drift.Now()}
-	a.poll = a.take(c.propose(a.start))
-	a.poll.op.Proposed = true
-	return a
+// begin starts an attempt. The take goes in one batch with release, if that is not nil.
+func (w *waiter) begin(release *node.Op) {
+	c := w.client
+	w.claim = &node.Claim{Owner: node.NewOwner(c.id, w.ticket, c.serial.Add(1)), Keys: w.request.keys}
+	w.permit, w.serial, w.round = w.seat.Permit(), 0, nil
+	w.ask(node.Take, c.nodes.Propose(drift.Now()), release)
 }
 
-// propose returns a token that is probably high enough. Proposals rise, so that
-// this client's own concurrent attempts do not make each other stale.
-func (c *Client) propose(now drift.Instant) int64 {
-	for {
-		last := c.lastToken.Load()
-		if next := max(last+1, now.UnixMicro()); c.lastToken.CompareAndSwap(last, next) {
-			return next
-		}
+// ask sends the attempt's next round.
+func (w *waiter) ask(kind node.Kind, token int64, release *node.Op) {
+	c, r := w.client, w.request
+	w.start = drift.Now()
+	op := node.Op{Terms: r.terms(kind, w.permit), Claim: w.claim, Token: token, Patient: r.once()}
+	op.TTL, op.Holds, op.Label, op.Serial = drift.Milliseconds(r.ttl), 1, r.label, w.serial
+	op.Tries, op.Fair, op.Listens = r.once(), r.fair, w.listens()
+	op.Places = op.Listens || op.Tries || op.Fair || w.split || w.start.Since(w.arrived) >= waitq.Starving
+	// Turns are rounded, so that most takes have equal terms.
+	turn := minTurn + 4*c.nodes.RoundTrip()
+	if !op.Listens {
+		turn += waitq.MaxPoll
+	}
+	op.Turn = turn.Round(minTurn).Milliseconds()
+
+	if w.round != nil && !op.Listens {
+		w.round.Forget()
+	}
+	w.round, w.serial = c.nodes.NewRound(op, w.seat.news), w.serial+1
+	w.pace.Begin()
+	if release != nil {
+		c.nodes.Send(c.nodes.All(), release, &w.round.Op)
+	} else {
+		c.nodes.Send(c.nodes.All(), &w.round.Op)
 	}
 }
 
-func (a *attempt) take(token int64) *poll {
-	r := a.request
-	op := node.Op{Terms: r.terms(node.Take), Claim: a.claim, Token: token, Patient: r.once()}
-	op.TTL, op.Holds, op.Label = drift.Milliseconds(r.keyTTL(r.ttl, 0)), 1, r.label
-	return a.client.members.newPoll(op)
+func (w *waiter) listens() bool {
+	return !w.request.spin && w.client.nodes.Listening()
 }
 
-// finish waits for the attempt's rounds. It returns the lock, or releases whatever
-// was taken and says why.
-func (a *attempt) finish(ctx context.Context, stop <-chan struct{}, retries int) (*hold, *refusal) {
-	count, complete := a.await(ctx, stop, retries)
-	if count.Verdict == quorum.Stale {
-		// P6. A proposal that was too high must not be the base of the next ones.
-		a.client.lastToken.Store(count.NextToken)
-		a.poll = a.take(count.NextToken)
-		a.client.members.ask(&a.poll.op)
-		count, complete = a.await(ctx, stop, retries)
+// withdraw ends the attempt, and returns the release that undoes it (P8), or nil if
+// there is no attempt.
+func (w *waiter) withdraw() *node.Op {
+	if w.claim == nil {
+		return nil
 	}
-	if count.Verdict == quorum.Won {
-		if h := a.client.newHold(ctx, a); h != nil {
-			return h, nil
-		}
-		a.withdraw()
-		return nil, tooSlow(drift.Now().Since(a.start))
+	w.claim.End()
+	w.round.Forget()
+	c, r, now := w.client, w.request, drift.Now()
+	release := &node.Op{Terms: r.terms(node.Release, w.permit), Claim: w.claim, Token: c.nodes.Propose(now)}
+	if r.heir != "" {
+		// What the attempt took from its ticket goes back to it.
+		release.TTL = max(drift.Milliseconds(now.Until(*r.heirUntil)), 1)
 	}
-	a.withdraw()
-	refusal := a.client.members.explain(count)
-	refusal.interrupted = !complete
-	return nil, refusal
+	w.claim = nil
+	return release
 }
-
-// await waits until the round is carried or it is clear why not, and reports false
-// if it was stopped first. Once some node has refused, the last answers get only
-// a little patience: they could come from frozen nodes. It grows with retries, so
-// that nodes that are merely slow are heard in the end.
-func (a *attempt) await(ctx context.Context, stop <-chan struct{}, retries int) (count, bool) {
-	var impatient <-chan time.Time
-	for {
-		select {
-		case <-a.poll.news:
-		case <-impatient:
-			return a.poll.round.Count(), true
-		case <-stop:
-			return a.poll.round.Count(), false
-		case <-ctx.Done():
-			return a.poll.round.Count(), false
-		case <-a.client.alive.Done():
-			return a.poll.round.Count(), false
-		}
-		count := a.poll.round.Count()
-		if count.Carried() || count.Missing == 0 || a.client.members.soleBlocker(count) != nil {
-			return count, true
-		}
-		if impatient == nil && (count.Verdict == quorum.Lost || anyRefused(count.Dissent)) {
-			impatient = time.After(2*a.client.members.longestTrip() + minPatience<<min(retries, 4))
-		}
-	}
-}
-
-// withdraw releases a failed attempt on every node that may have it (P8).
-func (a *attempt) withdraw() {
-	a.claim.End()
-	release := &node.Op{Terms: a.request.terms(node.Release), Claim: a.claim}
-	release.Place = a.place
-	a.client.members.ask(release)
-}
-
-var (
-	errStale = errors.New("it has seen a higher token")
-	errSlow  = errors.New("the nodes answered too late for the lock to be valid; use a longer TTL")
-)

@@ -2,18 +2,23 @@ package redlock
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"fmt"
 	"log/slog"
+	"net"
 	"strings"
 	"time"
 
+	"github.com/quorumlock/quorumlock/drift"
 	"github.com/quorumlock/quorumlock/internal/node"
+	"github.com/quorumlock/quorumlock/internal/nodeset"
+	"github.com/quorumlock/quorumlock/internal/redis"
 )
 
 // Limits. Past one, a call fails at once with [ErrInvalid], or [ErrOverloaded] for MaxQueued.
 const (
-	MaxNodes = node.MaxNodes
+	MaxNodes = redis.MaxNodes
 	// MaxNameLength is in bytes, and applies to [Config.Prefix] too.
 	MaxNameLength = 1024
 	// MaxLabelLength is in bytes.
@@ -44,6 +49,8 @@ type Config struct {
 	Username, Password string
 	// TLS, if set, is used for every node that is not a unix socket.
 	TLS *tls.Config
+	// Dial, if set, opens each connection. TLS goes on top of it.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
 	// Prefix goes before every name to make its key.
 	Prefix string
@@ -56,17 +63,25 @@ type Config struct {
 	// LongHold is how long a lock is held before that is reported. The default is 10 minutes.
 	LongHold time.Duration
 
+	// ReadOnly makes a client for diagnostics. It takes no locks, accepts whatever restart
+	// guard the nodes have, and neither starts a node's guard nor changes the roster.
+	ReadOnly bool
+
 	// Logger is told of trouble. The default is [slog.Default].
 	Logger *slog.Logger
 	// Observer, if set, is told of every [Event].
 	Observer Observer
 
-	// UnsafeNoRestartGuard counts the votes of nodes that may have forgotten
-	// locks. A restart can then give a lock to two holders.
+	// UnsafeNoRestartGuard counts the votes of nodes that may have forgotten locks, or
+	// that the roster does not seat. A restart or a wrong list can then give a lock to two holders.
 	UnsafeNoRestartGuard bool
-	// UnsafeAllowEviction counts the votes of nodes that drop keys when memory is
-	// short. An eviction can then give a lock to two holders.
+	// UnsafeAllowEviction counts the votes of nodes that have evicted keys, for a cache
+	// that does so all the time. An eviction can then give a lock to two holders.
 	UnsafeAllowEviction bool
+	// UnsafeTrustMarker is for servers whose scripts cannot call INFO. It still notices a
+	// node that comes back empty. It misses a restart from a snapshot, a failover and an
+	// eviction, each of which can then give a lock to two holders.
+	UnsafeTrustMarker bool
 }
 
 // complete fills in the defaults and checks all but the nodes.
@@ -83,11 +98,24 @@ func (c *Config) complete() error {
 	case strings.HasPrefix(c.Prefix, node.Reserved):
 		return reserved("Prefix")
 	}
-	return cmp.Or(checkTTL("TTL", c.TTL), checkTTL("RestartGuard", c.RestartGuard))
+	if err := cmp.Or(checkTTL("TTL", c.TTL), checkTTL("RestartGuard", c.RestartGuard)); err != nil {
+		return err
+	}
+	c.RestartGuard = time.Duration(drift.Milliseconds(c.RestartGuard)) * time.Millisecond // as the nodes store it
+	return nil
 }
 
-func (c *Config) policy() node.Policy {
-	return node.Policy{Guard: c.RestartGuard, NoGuard: c.UnsafeNoRestartGuard, AllowEviction: c.UnsafeAllowEviction}
+func (c *Config) policy() redis.Policy {
+	return redis.Policy{Guard: c.RestartGuard, IgnoreEviction: c.UnsafeAllowEviction, TrustMarker: c.UnsafeTrustMarker, ReadOnly: c.ReadOnly}
+}
+
+func (c *Config) members(addresses []redis.Address) (members []nodeset.Member) {
+	for _, address := range addresses {
+		address = address.WithDefaults(c.Username, c.Password, c.TLS)
+		address.Dial = c.Dial
+		members = append(members, nodeset.Member{Name: address.Name, Seat: address.Seat(), Transport: redis.NewServer(address, c.policy())})
+	}
+	return members
 }
 
 // key checks a name and returns its key. Names are taken exactly as given.

@@ -6,9 +6,19 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/quorumlock/quorumlock/drift"
 	"github.com/quorumlock/quorumlock/internal/node"
+	"github.com/quorumlock/quorumlock/internal/nodeset"
 	"github.com/quorumlock/quorumlock/quorum"
 	"github.com/quorumlock/quorumlock/renewal"
+)
+
+const (
+	// repairGone follows the news that a node has lost an entry. By then it is known
+	// whether the lease is lost too.
+	repairGone = 100 * time.Millisecond
+	// repairContested is how often a holder looks whether a waiter has given a node back.
+	repairContested = 500 * time.Millisecond
 )
 
 var errGone = fmt.Errorf("%w: too few nodes still have it; it was revoked, or they restarted or were flushed", ErrLost)
@@ -18,8 +28,6 @@ var errGone = fmt.Errorf("%w: too few nodes still have it; it was revoked, or th
 type confirmation struct {
 	hold    *hold
 	renewal renewal.Round
-	op      node.Op
-	round   quorum.Round[node.Answer]
 	decided atomic.Bool
 	result  chan error // if a caller wants to know
 }
@@ -29,39 +37,90 @@ func (h *hold) Confirm(round renewal.Round) {
 	h.confirm(round, nil)
 }
 
-func (h *hold) confirm(round renewal.Round, result chan error) {
-	c := &confirmation{hold: h, renewal: round, op: h.op(node.Renew, round.TTL), result: result}
-	c.op.Sink, c.op.Patient = c, result != nil
-	c.round.Open(len(h.client.members.nodes), 0)
-	h.client.members.ask(&c.op)
+func (h *hold) confirm(renewal renewal.Round, result chan error) {
+	nodes, lacking := h.client.nodes, h.lacking()
+	renew := h.op(node.Renew, renewal.TTL)
+	renew.Patient = result != nil
+	round := nodes.NewRound(renew, &confirmation{hold: h, renewal: renewal, result: result})
+	nodes.Send(nodes.All()&^lacking, &round.Op)
+	if lacking != 0 {
+		restore := h.op(node.Restore, renewal.TTL)
+		restore.Patient, restore.Sink = renew.Patient, round
+		nodes.Send(lacking, &restore)
+	}
 }
 
-// Answer implements node.Sink.
-func (c *confirmation) Answer(a node.Answer) {
-	count, open := c.round.Record(a.Node, vote(a), a)
-	if !open || count.Verdict == quorum.Pending {
-		return
+// Hear implements nodeset.Listener.
+func (c *confirmation) Hear(round *nodeset.Round) {
+	verdict, loss, lease := round.Result().Verdict, round.Loss(), &c.hold.lease
+	if loss.Gone {
+		lease.RepairIn(repairGone)
+	} else if loss.Contested {
+		lease.RepairIn(repairContested)
 	}
-	members := &c.hold.client.members
-	gone := countOf(count.Dissent, node.Gone) + countOf(count.Dissent, node.Unsent)
 	// A lost round waits for the answers that could show the lease to be lost too.
-	undecided := count.Verdict == quorum.Lost && gone <= members.spare() && gone+count.Missing > members.spare()
-	if undecided || c.decided.Swap(true) {
+	if verdict == quorum.Pending || (verdict == quorum.Lost && loss.Possible) || c.decided.Swap(true) {
 		return
 	}
 	var err error
 	switch {
-	case count.Verdict == quorum.Won:
+	case verdict == quorum.Won:
 		err = c.renewal.Won()
-	case gone > members.spare():
-		err = c.hold.lease.End(errGone)
+	case loss.Certain:
+		err = lease.End(errGone)
 	default:
-		err = members.failure(ErrNoQuorum, count.Dissent)
+		err = round.Outage()
 		c.renewal.Failed(err)
 	}
 	if c.result != nil {
 		c.result <- err
 	}
+}
+
+// Repair implements renewal.Holder (P10).
+func (h *hold) Repair(ttl time.Duration) {
+	if lacking := h.lacking(); lacking != 0 {
+		restore := h.op(node.Restore, ttl)
+		restore.Sink = h
+		h.client.nodes.Send(lacking, &restore)
+	}
+}
+
+// Answer implements node.Sink, for repairs.
+func (h *hold) Answer(_ int, answer node.Answer) {
+	if answer.Refused() && answer.Placed {
+		h.lease.RepairIn(repairContested)
+	}
+}
+
+// Trouble implements renewal.Holder.
+func (h *hold) Trouble() error {
+	return h.client.nodes.Silence()
+}
+
+// lacking returns the nodes that are not known to have the entry, with its token.
+func (h *hold) lacking() quorum.Set {
+	lacking := h.client.nodes.All() &^ h.claim.Held()
+	if won := h.won.Swap(nil); won != nil {
+		lacking |= won.Dissenting()
+	}
+	return lacking
+}
+
+// op returns an operation that keeps the lock for ttl, and for what is left of its minimum hold.
+func (h *hold) op(kind node.Kind, ttl time.Duration) node.Op {
+	r := h.request
+	op := node.Op{Terms: r.terms(kind, h.permit), Claim: h.claim, Urgent: true}
+	if left := h.minHoldLeft(); left > ttl {
+		ttl, op.Keeps = left, true
+	}
+	op.TTL, op.Holds = drift.Milliseconds(ttl), max(h.holds.Load(), 1)
+	if kind == node.Restore {
+		// A node that is taken gives the holder its first place.
+		op.Token, op.Label, op.Age = h.token, r.label, h.age().Truncate(time.Second).Milliseconds()
+		op.Places, op.Fair = true, true
+	}
+	return op
 }
 
 // ask confirms the lease now, for atLeast if that is positive.

@@ -29,7 +29,7 @@ func (c *leaseContext) Err() error {
 	return c.Context.Err()
 }
 
-// A holdKey finds the innermost hold of a client on a key.
+// A holdKey finds the innermost Lease of a client on a key.
 type holdKey struct {
 	client *Client
 	key    string
@@ -44,11 +44,27 @@ func (c *leaseContext) Value(key any) any {
 	case anyHoldKey:
 		return h
 	case holdKey:
-		if _, covered := slices.BinarySearch(h.request.keys, key.key); covered && key.client == h.client && !c.lease.unlocked.Load() {
-			return h
+		if _, covered := slices.BinarySearch(h.request.keys, key.key); covered && key.client == h.client && c.lease.unlocked.Load() == nil {
+			return c.lease
 		}
 	}
 	return c.Context.Value(key)
+}
+
+// Detach returns ctx without its leases, so that a lock call with it waits its turn like
+// any other instead of re-entering. It still ends with ctx, and has its other values.
+func Detach(ctx context.Context) context.Context {
+	return detached{ctx}
+}
+
+type detached struct{ context.Context }
+
+func (d detached) Value(key any) any {
+	switch key.(type) {
+	case holdKey, anyHoldKey:
+		return nil
+	}
+	return d.Context.Value(key)
 }
 
 // reenter returns another Lease on the hold that ctx comes from, or nil if ctx
@@ -57,11 +73,17 @@ func (c *Client) reenter(ctx context.Context, r *request) (*Lease, error) {
 	if ctx.Value(anyHoldKey{}) == nil {
 		return nil, nil
 	}
-	h, _ := ctx.Value(holdKey{c, r.keys[0]}).(*hold)
-	for _, key := range r.keys[1:] {
-		if other, _ := ctx.Value(holdKey{c, key}).(*hold); other != h {
+	var outer *Lease
+	var h *hold
+	for i, key := range r.keys {
+		var other *hold
+		if outer, _ = ctx.Value(holdKey{c, key}).(*Lease); outer != nil {
+			other = outer.hold
+		}
+		if i > 0 && other != h {
 			return nil, invalid("re-entry", "the context holds only some of the names under one lease, so the call would wait for itself")
 		}
+		h = other
 	}
 	switch {
 	case h == nil:
@@ -76,9 +98,9 @@ func (c *Client) reenter(ctx context.Context, r *request) (*Lease, error) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.holds == 0 {
+	if h.holds.Load() == 0 {
 		return nil, nil
 	}
-	h.holds++
-	return &Lease{hold: h, parent: ctx}, nil
+	h.holds.Add(1)
+	return &Lease{hold: h, parent: ctx, outer: outer}, nil
 }

@@ -58,9 +58,12 @@ type Event struct {
 	// Dropped is how many events were lost just before this one.
 	Dropped int
 
-	guarded bool // an EventWaiting for the restart guard
+	logged string // is the message for the log, if the kind does not say
 }
 
 func (c *Client) event(ctx context.Context, kind EventKind, r *request) Event {
+	if r.hidden {
+		return Event{}
+	}
 	return Event{Kind: kind, Context: ctx, Names: c.names(r), Mode: r.mode(), Label: r.label}
 }

@@ -34,6 +34,9 @@ func (e *events) observed() bool {
 }
 
 func (e *events) emit(event Event) {
+	if event.Kind == "" {
+		return
+	}
 	event.Time = time.Now()
 	if _, message := logLine(event); message != "" {
 		e.log.post(event)
@@ -41,6 +44,11 @@ func (e *events) emit(event Event) {
 	if e.observer != nil {
 		e.observer.post(event)
 	}
+}
+
+// warn logs a message that is about no lock and no node.
+func (e *events) warn(message string) {
+	e.log.post(Event{Time: time.Now(), logged: message})
 }
 
 func (e *events) close() {

@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/quorumlock/quorumlock/drift"
 	"github.com/quorumlock/quorumlock/internal/node"
+	"github.com/quorumlock/quorumlock/internal/nodeset"
+	"github.com/quorumlock/quorumlock/quorum"
 	"github.com/quorumlock/quorumlock/renewal"
 )
 
@@ -17,32 +20,37 @@ import (
 type hold struct {
 	client  *Client
 	request *request
+	seat    *seat
 	claim   *node.Claim
+	permit  int
 	token   int64
-	lease   renewal.Lease
-	first   Lease
+	// lease alone knows whether the hold is over, and why.
+	lease renewal.Lease
+	first Lease
+	// won is the round of the grant, until it has been checked for nodes with another token.
+	won atomic.Pointer[nodeset.Round]
+	// released is set by whoever sends the release, which is only after the lease has ended (P12).
+	released atomic.Bool
 
-	// line and left are guarded by the lines' lock. left means that the lease has
-	// ended, which can be before the line knows of the grant.
-	line *line
-	left bool
-
-	mu           sync.Mutex
-	holds        int32
+	mu sync.Mutex
+	// holds counts the Leases that are not unlocked. It changes under mu, and never leaves zero.
+	holds        atomic.Int32
 	contexts     []*leaseContext // to cancel when the lease ends
 	stopLifetime func() bool
-
-	releasing sync.Once
+	working      int           // callbacks of Do and Lead that have yet to return
+	idle         chan struct{} // if Close waits for those, is closed after the last
 }
 
-// newHold returns nil if the attempt was won too late to be valid (P7).
-func (c *Client) newHold(ctx context.Context, a *attempt) *hold {
-	r := a.request
-	h := &hold{client: c, request: r, claim: a.claim, token: a.poll.op.Token, holds: 1}
+// newHold returns nil if the round was won too late to be valid (P7).
+func (c *Client) newHold(ctx context.Context, w *waiter, token int64, provisional time.Duration) *hold {
+	r := w.request
+	h := &hold{client: c, request: r, seat: w.seat, claim: w.claim, permit: w.permit, token: token}
 	h.first.hold, h.first.parent = h, ctx
-	h.mu.Lock() // the watchdog can end the lease at once
+	h.holds.Store(1)
+	h.won.Store(w.round)
+	h.mu.Lock() // The watchdog can end the lease at once.
 	defer h.mu.Unlock()
-	if !c.watchdog.Watch(&h.lease, h, renewal.Terms{TTL: r.ttl, Fixed: r.fixed, MaxHold: r.maxHold}, a.start) {
+	if !c.watchdog.Watch(&h.lease, h, renewal.Terms{TTL: r.ttl, Fixed: r.fixed, MaxHold: r.maxHold, Provisional: provisional}, w.start) {
 		return nil
 	}
 	if r.lifetime != nil {
@@ -50,7 +58,7 @@ func (c *Client) newHold(ctx context.Context, a *attempt) *hold {
 	}
 	if c.events.observed() {
 		event := h.event(EventGranted, nil)
-		event.Duration = h.lease.Granted().Since(a.arrived)
+		event.Duration = h.lease.Granted().Since(w.arrived)
 		c.events.emit(event)
 	}
 	return h
@@ -59,7 +67,7 @@ func (c *Client) newHold(ctx context.Context, a *attempt) *hold {
 // err is nil while the lease is valid (P11).
 func (h *hold) err() error {
 	if lifetime := h.request.lifetime; lifetime != nil && lifetime.Err() != nil {
-		return h.lease.End(fmt.Errorf("%w: its lifetime ended: %w", ErrLost, contextError(lifetime)))
+		return h.lease.End(fmt.Errorf("%w: its lifetime ended: %w", ErrLost, afterWork(contextError(lifetime))))
 	}
 	return h.lease.Err()
 }
@@ -79,7 +87,7 @@ func (h *hold) Ended(cause error) {
 	}
 	if errors.Is(cause, ErrLost) {
 		h.client.events.emit(h.event(EventLost, cause))
-		h.client.lines.vacate(h, nil)
+		h.client.vacate(h.seat, nil)
 	} else if h.client.events.observed() {
 		h.client.events.emit(h.event(EventReleased, nil))
 	}
@@ -91,14 +99,14 @@ func (h *hold) watch(ctx *leaseContext) {
 	ctx.index, ctx.earlier, ctx.lease.watched = len(h.contexts), ctx.lease.watched, ctx
 	h.contexts = append(h.contexts, ctx)
 	h.mu.Unlock()
-	_ = ctx.Err() // it may have ended already
+	_ = ctx.Err() // It may have ended already.
 }
 
 // exit counts l as unlocked, and reports whether that was the last hold. Otherwise
 // it ends l's own contexts.
 func (h *hold) exit(l *Lease) (last bool) {
 	h.mu.Lock()
-	if h.holds--; h.holds == 0 {
+	if h.holds.Add(-1) == 0 {
 		h.mu.Unlock()
 		return true
 	}
@@ -142,64 +150,51 @@ func (h *hold) age() time.Duration {
 	return drift.Now().Since(h.lease.Granted())
 }
 
-// op returns an operation that keeps the lock for ttl.
-func (h *hold) op(kind node.Kind, ttl time.Duration) node.Op {
-	op := node.Op{Terms: h.request.terms(kind), Claim: h.claim, Urgent: true}
-	op.TTL = drift.Milliseconds(ttl)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	op.Holds = h.holds
+func (h *hold) minHoldLeft() time.Duration {
+	if h.request.minHold == 0 {
+		return 0
+	}
+	return max(h.request.minHold-h.age(), 0)
+}
+
+// releaseOp frees the lock once keep, and what is left of the minimum hold, have passed.
+func (h *hold) releaseOp(keep time.Duration) node.Op {
+	op := node.Op{Terms: h.request.terms(node.Release, h.permit), Claim: h.claim}
+	if op.TTL = drift.Milliseconds(max(keep, h.minHoldLeft())); op.TTL > 0 {
+		op.Heir = "" // The ticket that this lock came from is not to get it back.
+	}
+	op.Token = max(h.client.nodes.Propose(drift.Now()), h.token+1)
 	return op
 }
 
-// Repair implements renewal.Holder (P10).
-func (h *hold) Repair(ttl time.Duration) {
-	members := &h.client.members
-	if lacking := members.all() &^ h.claim.Held(); lacking != 0 {
-		age := h.age()
-		op := h.op(node.Take, h.request.keyTTL(ttl, age))
-		op.Token, op.Label, op.Age = h.token, h.request.label, age.Truncate(time.Second).Milliseconds()
-		members.askSome(lacking, &op)
+// release sends op, unless the lock has been released already. It returns the round
+// of op, or nil.
+func (h *hold) release(op node.Op) *nodeset.Round {
+	if h.released.Swap(true) {
+		return nil
 	}
-}
-
-func (h *hold) releaseOp() node.Op {
-	op := node.Op{Terms: h.request.terms(node.Release), Claim: h.claim}
-	if h.request.minHold > 0 {
-		op.TTL = max(drift.Milliseconds(h.request.minHold-h.age()), 0)
-	}
-	return op
-}
-
-// release sends op, unless the lock has been released already. The lease must
-// have ended (P12).
-func (h *hold) release(op *node.Op) (sent bool) {
-	h.releasing.Do(func() {
-		h.claim.End()
-		h.client.lines.vacate(h, op)
-		h.lease.Forget()
-		sent = true
-	})
-	return sent
+	h.claim.End()
+	round := h.client.nodes.NewRound(op, h.seat.news)
+	h.client.vacate(h.seat, &round.Op)
+	h.lease.Forget()
+	return round
 }
 
 // unlock releases the lock, and waits until a majority has let go or cannot.
-func (h *hold) unlock() error {
-	members := &h.client.members
-	p := members.newPoll(h.releaseOp())
-	if !h.release(&p.op) {
+func (h *hold) unlock(keep time.Duration) error {
+	round := h.release(h.releaseOp(keep))
+	if round == nil {
 		return nil
 	}
-	c := p.round.Count()
-	for ; !c.Carried() && c.Missing > 0; c = p.round.Count() {
-		<-p.news
-	}
-	switch {
-	case countOf(c.Dissent, node.Gone) >= members.majority():
-		return errGone
-	case countOf(c.Dissent, node.Failed) > members.spare():
-		return fmt.Errorf("the lock stays taken until the nodes are back or it expires: %w", members.failure(ErrNoQuorum, c.Dissent))
-	default:
-		return nil
+	for {
+		<-h.seat.news
+		switch verdict, loss := round.Result().Verdict, round.Loss(); {
+		case loss.Total:
+			return errGone
+		case verdict == quorum.Lost:
+			return fmt.Errorf("the lock stays taken until the nodes are back or it expires: %w", round.Outage())
+		case verdict == quorum.Won:
+			return nil
+		}
 	}
 }

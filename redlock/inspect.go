@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/quorumlock/quorumlock/internal/node"
+	"github.com/quorumlock/quorumlock/internal/nodeset"
 )
 
 // LockInfo is what the nodes say of one lock. It is a snapshot for people, and no
@@ -30,6 +31,9 @@ type Holder struct {
 	Owner, Label    string
 	Mode            Mode
 	Permit, Permits int
+	// Token is the holder's fencing token, and so a leader's term. It is 0 for a tombstone,
+	// and for a holder that runs the first release.
+	Token int64
 	// Holds counts re-entries as of the last renewal. It is 0 during a minimum hold.
 	Holds    int
 	Age, TTL time.Duration
@@ -72,23 +76,27 @@ func (c *Client) Inspect(ctx context.Context, name string) (Inspection, error) {
 	if err != nil {
 		return Inspection{}, fmt.Errorf("redlock: %w", err)
 	}
-	views, causes, err := c.read(ctx, false, func(ctx context.Context, server *node.Redis) (node.View, error) {
-		return server.Inspect(ctx, key)
+	views, causes, err := c.read(ctx, nodeset.Thorough, func(ctx context.Context, n *node.Node) (node.View, error) {
+		return node.Operate(ctx, n, func(conn node.Conn) (node.View, error) { return conn.Inspect(key) })
 	})
 	found := Inspection{LockInfo: LockInfo{Name: name}}
 	if locks := c.merge(views); len(locks) > 0 {
 		found.LockInfo = locks[0]
 	}
 	for i, cause := range causes {
-		view := NodeView{Addr: c.members.names[i], Err: cause}
+		view := NodeView{Addr: c.nodes.Name(i), Err: cause}
 		for _, stored := range views[i].Keys {
 			view.Other, view.TTL = stored.Other, stored.TTL
 			for _, entry := range stored.Entries {
 				view.Holders = append(view.Holders, newHolder(entry))
 			}
 		}
+		shown := map[Waiter]bool{}
 		for _, place := range views[i].Places {
-			view.Waiters = append(view.Waiters, Waiter{place.Client, Mode(place.Mode), place.Fair, place.Waited})
+			if id := (Waiter{Client: place.Client, Mode: Mode(place.Mode)}); !shown[id] {
+				shown[id] = true
+				view.Waiters = append(view.Waiters, Waiter{place.Client, Mode(place.Mode), place.Fair, place.Waited})
+			}
 		}
 		found.Nodes = append(found.Nodes, view)
 	}
@@ -96,29 +104,45 @@ func (c *Client) Inspect(ctx context.Context, name string) (Inspection, error) {
 }
 
 // List returns the locks whose names start with prefix and that any node has, by
-// name. It scans the keys of every node that answers, however long that takes. With
-// [ErrNoQuorum] it still returns what it saw.
+// name. It scans the keys of a majority however long that takes, and of the other nodes
+// if they keep up. With [ErrNoQuorum] it still returns what it saw.
 func (c *Client) List(ctx context.Context, prefix string) ([]LockInfo, error) {
-	views, _, err := c.read(ctx, true, func(ctx context.Context, server *node.Redis) (node.View, error) {
-		return server.Scan(ctx, c.config.Prefix+prefix)
+	views, _, err := c.read(ctx, nodeset.Thorough, func(ctx context.Context, n *node.Node) (all node.View, _ error) {
+		type page struct {
+			node.View
+			next string
+		}
+		for cursor, first := "", true; first || cursor != ""; first = false {
+			p, err := node.Operate(ctx, n, func(conn node.Conn) (p page, err error) {
+				p.View, p.next, err = conn.Scan(c.config.Prefix+prefix, cursor)
+				return p, err
+			})
+			if err != nil {
+				return all, err
+			}
+			all.Stamp, all.Keys, cursor = p.Stamp, append(all.Keys, p.Keys...), p.next
+		}
+		return all, nil
 	})
 	return c.merge(views), err
 }
 
 // read returns a view from each node, which is empty for those that failed.
-func (c *Client) read(ctx context.Context, thorough bool, view func(context.Context, *node.Redis) (node.View, error)) ([]node.View, []error, error) {
-	views := make([]node.View, len(c.servers))
-	causes, err := c.survey(ctx, thorough, func(ctx context.Context, i int, server *node.Redis) (_ uint64, err error) {
-		views[i], err = view(ctx, server)
-		return views[i].Server, err
+func (c *Client) read(ctx context.Context, patience nodeset.Patience, view func(context.Context, *node.Node) (node.View, error)) (views []node.View, causes []error, err error) {
+	err = c.operate(ctx, func(ctx context.Context) error {
+		views, _, causes = nodeset.Survey(ctx, c.nodes, patience, func(ctx context.Context, n *node.Node) (node.View, node.Stamp, error) {
+			v, err := view(ctx, n)
+			return v, v.Stamp, err
+		})
+		return c.nodes.Shortfall(causes)
 	})
 	for i, cause := range causes {
 		if cause != nil {
 			views[i] = node.View{}
 		}
 	}
-	if shortfall := c.shortfall(causes); err == nil && shortfall != nil {
-		err = fmt.Errorf("redlock: %w", shortfall)
+	if err != nil {
+		err = fmt.Errorf("redlock: %w", err)
 	}
 	return views, causes, err
 }
@@ -126,16 +150,16 @@ func (c *Client) read(ctx context.Context, thorough bool, view func(context.Cont
 func newHolder(e node.Entry) Holder {
 	return Holder{
 		Owner: e.Owner, Label: e.Label, Mode: Mode(e.Mode), Permit: e.Permit, Permits: e.Permits,
-		Holds: e.Holds, Age: e.Age, TTL: e.TTL, Revoked: e.Revoked,
+		Token: e.Token, Holds: e.Holds, Age: e.Age, TTL: e.TTL, Revoked: e.Owner == node.Revoked,
 	}
 }
 
 // merge joins the nodes' entries by key and owner.
 func (c *Client) merge(views []node.View) []LockInfo {
 	type holding struct{ key, owner string }
-	holders, position := map[string][]Holder{}, map[holding]int{}
+	holders, position, leads := map[string][]Holder{}, map[holding]int{}, map[holding]int{}
 	for i, view := range views {
-		addr := c.members.names[i]
+		addr := c.nodes.Name(i)
 		for _, stored := range view.Keys {
 			for _, entry := range stored.Entries {
 				at, known := position[holding{stored.Key, entry.Owner}]
@@ -147,7 +171,14 @@ func (c *Client) merge(views []node.View) []LockInfo {
 				if h := &holders[stored.Key][at]; !slices.Contains(h.Nodes, addr) {
 					h.Nodes = append(h.Nodes, addr)
 					h.Age, h.TTL = max(h.Age, entry.Age), max(h.TTL, entry.TTL)
-					h.Majority = len(h.Nodes) >= c.members.majority()
+					// A node beyond the majority may have recorded another token. This finds the
+					// one that most have.
+					if lead := leads[holding{stored.Key, entry.Owner}]; lead == 0 || h.Token == entry.Token {
+						h.Token, leads[holding{stored.Key, entry.Owner}] = entry.Token, lead+1
+					} else {
+						leads[holding{stored.Key, entry.Owner}] = lead - 1
+					}
+					h.Majority = len(h.Nodes) >= c.nodes.Majority()
 				}
 			}
 		}

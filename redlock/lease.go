@@ -13,7 +13,12 @@ type Lease struct {
 	hold   *hold
 	parent context.Context // of the lock call, for its values
 
-	unlocked    atomic.Bool
+	outer *Lease // that this one re-entered from, if it did
+
+	// unlocked is when Unlock was called, or nil.
+	unlocked    atomic.Pointer[time.Time]
+	makeTurn    sync.Once
+	turn        chan struct{} // is full while a Do runs that re-entered from this Lease
 	makeContext sync.Once
 	context     *leaseContext
 	watched     *leaseContext // the latest of its contexts; guarded by hold.mu
@@ -33,13 +38,13 @@ func (l *Lease) Names() []string {
 // Permit is which of the k permits of [WithPermits] the lease has, from 0 to k-1.
 // Tokens are ordered for each permit. For other locks it is 0.
 func (l *Lease) Permit() int {
-	return l.hold.claim.Permit
+	return l.hold.permit
 }
 
 // Err is nil while the lease is valid, and says why it ended afterwards. It reads
 // the clock and does no I/O, so it is right even just after a long pause.
 func (l *Lease) Err() error {
-	if err := l.hold.err(); err != nil || !l.unlocked.Load() {
+	if err := l.hold.err(); err != nil || l.unlocked.Load() == nil {
 		return err
 	}
 	return ErrReleased
@@ -47,7 +52,16 @@ func (l *Lease) Err() error {
 
 // Until is when the lease ends unless it is renewed, or when it did end.
 func (l *Lease) Until() time.Time {
-	return l.hold.lease.Until()
+	until := l.hold.lease.Until()
+	if unlocked := l.unlocked.Load(); unlocked != nil && unlocked.Before(until) {
+		return *unlocked
+	}
+	return until
+}
+
+// markUnlocked reports false if l has been unlocked before.
+func (l *Lease) markUnlocked() bool {
+	return l.unlocked.CompareAndSwap(nil, new(time.Now()))
 }
 
 // Context returns a context that ends with the lease; [context.Cause] says why.
@@ -88,14 +102,14 @@ func (l *Lease) Extend(ctx context.Context, d time.Duration) error {
 func (l *Lease) Unlock(_ context.Context) error {
 	h := l.hold
 	lost := h.err()
-	if l.unlocked.Swap(true) {
+	if !l.markUnlocked() {
 		return l.explain(ErrReleased)
 	}
 	if !h.exit(l) {
 		return l.explain(lost)
 	}
 	lost = h.lease.End(ErrReleased)
-	if err := h.unlock(); !cutShort(lost) {
+	if err := h.unlock(0); !cutShort(lost) {
 		return l.explain(err)
 	}
 	return l.explain(lost)

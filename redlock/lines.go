@@ -1,29 +1,49 @@
 package redlock
 
 import (
-	"fmt"
+	"hash/maphash"
+	"math/rand/v2"
 	"strconv"
 	"strings"
 	"sync"
 
+	"github.com/quorumlock/quorumlock/drift"
 	"github.com/quorumlock/quorumlock/internal/node"
+	"github.com/quorumlock/quorumlock/internal/nodeset"
+	"github.com/quorumlock/quorumlock/internal/waitq"
 )
 
-var errQueuedHere = fmt.Errorf("%w by another goroutine of this client", ErrLocked)
-
-// lines are a client's local queues, one for each lock that it holds or wants.
-// Attempts are sent under its lock, so that every node gets them in one order.
+// lines are a client's local queues, one for each lock that it holds or wants. They
+// carry out what package waitq decides, and never call the nodes.
 type lines struct {
-	client  *Client
-	callers sync.WaitGroup
-	wanted  chan struct{} // closed when wake-ups are first needed
-	want    sync.Once
+	mu     sync.Mutex
+	byLock map[lockID]*line
+	turns  []*waitq.Waiter[*seat] // scratch space
+	// favourites has, by a hash of the name, the permit that this client last let go.
+	// Clients that each come back for their own do not collide.
+	favourites [64]int
+	seed       maphash.Seed
+}
 
-	mu       sync.Mutex
-	closed   bool
-	arrivals uint64
-	byLock   map[lockID]*line
-	byPlace  map[string]*line
+// A line is one lock's queue. The lock of lines guards it.
+type line struct {
+	waitq.Line[*seat]
+	id lockID
+	// refusal is the last one since a grant, and so the reason why the parked wait.
+	refusal error
+	// asked is when the line began to wait for the nodes' answer.
+	asked drift.Instant
+}
+
+// A seat is a lock call in its line, and then its hold. The lock of lines guards all but news.
+type seat struct {
+	waitq.Waiter[*seat]
+	line *line
+	// news says that it is this seat's turn, or that its round is worth a look.
+	news nodeset.Signal
+	// release is the last seat's, which this one is to send with its first take (P14).
+	release *node.Op
+	parked  bool // at some time
 }
 
 // A lockID is the same for requests that can take each other's turn.
@@ -45,186 +65,118 @@ func idOf(r *request) lockID {
 	return id
 }
 
-func (ls *lines) open(c *Client) {
-	ls.client, ls.wanted = c, make(chan struct{})
-	ls.byLock, ls.byPlace = map[lockID]*line{}, map[string]*line{}
-}
-
-// close waits for every lock call to return, which they do once the client is not alive.
-func (ls *lines) close() {
-	ls.mu.Lock()
-	ls.closed = true
-	ls.mu.Unlock()
-	ls.callers.Wait()
-}
-
-func (ls *lines) subscription() node.Subscription {
-	return node.Subscription{
-		Client: ls.client.id,
-		Wanted: ls.wanted,
-		Ready: func() {
-			ls.mu.Lock()
-			defer ls.mu.Unlock()
-			for _, l := range ls.byPlace {
-				l.nudge()
-			}
-		},
-		Wake: func(place string) {
-			ls.mu.Lock()
-			defer ls.mu.Unlock()
-			if l := ls.byPlace[place]; l != nil {
-				l.nudge()
-			}
-		},
+func (ls *lines) open() {
+	ls.byLock, ls.seed = map[lockID]*line{}, maphash.MakeSeed()
+	for i := range ls.favourites {
+		ls.favourites[i] = rand.Int()
 	}
 }
 
-// admit counts a call that close must wait for, unless the client is closed.
-func (ls *lines) admit() bool {
+func (ls *lines) favourite(id lockID) *int {
+	return &ls.favourites[maphash.String(ls.seed, id.keys)%uint64(len(ls.favourites))]
+}
+
+// join puts s in the line for r, and reports whether it may ask at once.
+func (ls *lines) join(s *seat, r *request, now drift.Instant) (asks bool) {
+	id, event := idOf(r), waitq.Join
+	if r.once() || r.heir != "" {
+		event = waitq.Try
+	}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if !ls.closed {
-		ls.callers.Add(1)
-	}
-	return !ls.closed
-}
-
-// join puts w in its line, or reports false if the client is closed.
-func (ls *lines) join(w *waiter) bool {
-	id := idOf(w.request)
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	if ls.closed {
-		return false
-	}
-	ls.callers.Add(1)
 	l := ls.byLock[id]
 	if l == nil {
-		l = &line{lines: ls, id: id}
+		l = &line{id: id, asked: now}
+		switch {
+		case r.shared:
+			l.Line = waitq.Shared[*seat]()
+		case r.permits > 0:
+			l.Line = waitq.Semaphore[*seat](r.permits, *ls.favourite(id))
+		default:
+			l.Line = waitq.Exclusive[*seat]()
+		}
 		ls.byLock[id] = l
 	}
-	ls.arrivals++
-	w.line, w.order = l, ls.arrivals
-	if w.request.once() || (len(l.queue) == 0 && l.hasRoom()) {
-		l.activate(w)
-		l.begin(w, nil)
-	} else {
-		l.park(w)
-	}
-	return true
+	s.Value, s.line = s, l
+	ls.step(event, s, nil)
+	s.parked = s.State() == waitq.Parked
+	return !s.parked
 }
 
-// collect returns the attempt that w is to wait for, or nil if it is parked.
-func (ls *lines) collect(w *waiter) *attempt {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	if w.posture == parked {
-		return nil
-	}
-	if w.posture != asking {
-		w.line.begin(w, nil)
-	}
-	a := w.attempt
-	w.attempt = nil
-	return a
-}
-
-// refused records that w's attempt failed, and reports whether w is still to retry
-// by itself. Otherwise it is parked behind the line's contender.
-func (ls *lines) refused(w *waiter, r *refusal) bool {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	l := w.line
-	l.rest(w)
-	if w.request.once() || w.final {
-		return true
-	}
-	if l.refusal = r; l.id.shared {
-		l.wave = firstWave
-	}
-	if r.reason != locked {
-		l.vacatePlace() // P16: do not hold up those who can reach a majority
-	}
-	switch other := l.contender; {
-	case other == nil || other == w:
-		l.contender = w
-	case other.order < w.order:
-		l.deactivate(w)
-		l.park(w)
-		return false
-	default:
-		l.contender = w
-		if other.posture != asking && !other.final {
-			l.deactivate(other)
-			l.park(other)
+// step wakes the seats whose turn has come. It gives release to the first of them, or
+// returns it if there is none.
+func (ls *lines) step(event waitq.Event, s *seat, release *node.Op) *node.Op {
+	ls.turns = s.line.Step(event, &s.Waiter, ls.turns[:0])
+	for _, turn := range ls.turns {
+		if next := turn.Value; next != s {
+			next.release, release, s.line.asked = release, nil, drift.Now()
+			next.news.Hear(nil)
 		}
 	}
-	return true
+	clear(ls.turns)
+	return release
 }
 
-// reason is why w is waiting, or nil if no attempt has found out yet.
-func (ls *lines) reason(w *waiter) error {
+// turn reports whether s may ask, and hands it the release that it is to send first.
+func (ls *lines) turn(s *seat) (release *node.Op, asks bool) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	switch l := w.line; {
-	case w.posture == parked && l.holders >= l.capacity():
-		return errQueuedHere
-	case w.posture == parked && l.refusal != nil:
-		return l.refusal.err
-	case w.last != nil:
-		return w.last.err
-	case w.waited && l.served:
-		return errQueuedHere
-	default:
-		return nil
-	}
+	release, s.release = s.release, nil
+	return release, s.State() != waitq.Parked
 }
 
-// lastChance lets w out of the queue for one try.
-func (ls *lines) lastChance(w *waiter) {
+func (ls *lines) refused(s *seat, reason error) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if w.final = true; w.posture == parked {
-		w.line.unpark(w)
-		w.line.activate(w)
-	}
+	s.line.refusal = reason
+	ls.step(waitq.Refused, s, nil)
 }
 
-// leave takes w out of its line, as the holder of h if that is not nil.
-func (ls *lines) leave(w *waiter, h *hold) {
-	ls.mu.Lock()
-	l := w.line
-	if w.attempt != nil {
-		w.attempt.withdraw()
-	}
-	if w.posture == parked {
-		l.unpark(w)
-	} else {
-		l.rest(w)
-		l.deactivate(w)
-	}
-	if h != nil && !h.left {
-		l.seatHolder(w, h)
-	}
-	l.advance()
-	ls.mu.Unlock()
-	ls.callers.Done()
-}
-
-// vacate records that h's lease has ended, and sends release if there is one. It
-// goes in one batch with the take of the next local waiter (P14).
-func (ls *lines) vacate(h *hold, release *node.Op) {
+func (ls *lines) switchPermit(s *seat, permit int) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	l := h.line
-	h.left, h.line = true, nil
-	if l != nil {
-		l.unseatHolder(h)
+	s.line.Switch(&s.Waiter, permit)
+}
+
+// granted makes s a holder, unless its lease has ended already.
+func (ls *lines) granted(s *seat) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if s.State() != waitq.Outside {
+		s.line.refusal = nil
+		ls.step(waitq.Granted, s, nil)
 	}
-	if release != nil && (l == nil || !l.handOver(release)) {
-		ls.client.members.ask(release)
+}
+
+// leave takes s out of its line, if it is still there. It returns the release that the
+// caller must send: its own, or one that s was given and has not sent, or none if the
+// next seat will send it.
+func (ls *lines) leave(s *seat, release *node.Op) *node.Op {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if s.State() == waitq.Outside {
+		return release
 	}
-	if l != nil {
-		l.advance()
+	if s.release != nil {
+		release, s.release = s.release, nil
 	}
+	l := s.line
+	if l.id.permits > 0 && s.State() == waitq.Holding {
+		*ls.favourite(l.id) = s.Permit()
+	}
+	if release = ls.step(waitq.Leave, s, release); l.Empty() {
+		delete(ls.byLock, l.id)
+	}
+	return release
+}
+
+// reason is why s has to wait, as far as its line knows. Without one, it says since when
+// the line has waited for the nodes.
+func (ls *lines) reason(s *seat) (asked drift.Instant, _ error) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if s.State() == waitq.Parked && s.line.Full() {
+		return s.line.asked, errQueuedHere
+	}
+	return s.line.asked, s.line.refusal
 }

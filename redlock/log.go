@@ -2,8 +2,11 @@ package redlock
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
+
+	"github.com/quorumlock/quorumlock/internal/nodeset"
 )
 
 // linesPerSecond is how often each message is logged. An outage fails every
@@ -13,8 +16,8 @@ const linesPerSecond = 10
 // logLine returns no message for routine events.
 func logLine(e Event) (slog.Level, string) {
 	switch {
-	case e.guarded:
-		return slog.LevelWarn, "redlock: waiting for the restart guard"
+	case e.logged != "":
+		return slog.LevelWarn, e.logged
 	case e.Kind == EventRenewalFailed:
 		return slog.LevelWarn, "redlock: renewal failed"
 	case e.Kind == EventLongHold:
@@ -25,6 +28,8 @@ func logLine(e Event) (slog.Level, string) {
 		return 0, ""
 	case e.NodeState == NodeVoting:
 		return slog.LevelDebug, "redlock: node votes"
+	case e.NodeState == NodeYoung && errors.Is(e.Err, nodeset.ErrEvicted):
+		return slog.LevelWarn, "redlock: node has evicted keys, and does not vote for a while"
 	case e.NodeState == NodeYoung:
 		return slog.LevelInfo, "redlock: node does not vote yet"
 	default:
@@ -55,7 +60,9 @@ func (l *eventLog) Observe(e Event) {
 	case e.Kind == EventNodeChanged:
 		ctx = context.Background()
 		attrs = append(attrs, slog.String("node", e.Node), slog.String("state", string(e.NodeState)))
-	case e.guarded:
+	case e.Kind == "":
+		ctx = context.Background()
+	case e.Kind == EventWaiting:
 		attrs = append(attrs, slog.String("name", e.Names[0]))
 	default:
 		attrs = append(attrs, slog.String("name", e.Names[0]), slog.Int64("token", e.Token), slog.Duration("held", e.Duration))

@@ -6,7 +6,7 @@ import (
 )
 
 // An Option changes one lock call. A call that re-enters a lease leaves that
-// lease as it is: its options only say what kind of lock is wanted.
+// lease as it is: its options only say what kind of lock is wanted. A nil Option does nothing.
 type Option func(*options)
 
 type options struct {
@@ -33,8 +33,8 @@ func WithFixedLease(d time.Duration) Option {
 }
 
 // WithWait gives up after d, with [ErrLocked], or with [ErrNoQuorum] if that was
-// the reason for waiting. Zero is [Client.TryLock]. Like that, it sees its first
-// attempt through, which takes a call's timeout if a majority has just gone silent.
+// the reason for waiting. Zero is [Client.TryLock]. However short d is, the nodes get
+// 100 ms and a few round trips for their first answer.
 func WithWait(d time.Duration) Option {
 	return func(o *options) { o.wait, o.hasWait = max(d, 0), true }
 }
@@ -58,8 +58,8 @@ func WithMinHold(d time.Duration) Option {
 	return func(o *options) { o.minHold = d }
 }
 
-// WithFair grants the lock in order of arrival, across processes. The price is that
-// a waiter that dies holds up the queue for as long as 5 s.
+// WithFair keeps the waiter's place in the order of arrival even while it cannot be
+// reached. The price is that a waiter that dies holds up the queue for as long as 5 s.
 func WithFair() Option {
 	return func(o *options) { o.fair = true }
 }

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 	"unicode/utf8"
 
+	"github.com/quorumlock/quorumlock/drift"
 	"github.com/quorumlock/quorumlock/internal/node"
 )
 
@@ -24,6 +24,12 @@ const (
 type request struct {
 	options
 	keys []string // sorted, each once
+	// heir is set if the lock is to come from a ticket, which has this permit until heirUntil.
+	heir      string
+	permit    int
+	heirUntil *drift.Instant
+	// hidden marks a lock of the library's own, which makes no events.
+	hidden bool
 }
 
 func (c *Client) newRequest(names []string, opts []Option) (*request, error) {
@@ -43,7 +49,9 @@ func (c *Client) newRequest(names []string, opts []Option) (*request, error) {
 	slices.Sort(r.keys)
 	r.keys = slices.Compact(r.keys)
 	for _, option := range opts {
-		option(&r.options)
+		if option != nil {
+			option(&r.options)
+		}
 	}
 	if err := cmp.Or(r.checkValues(), r.checkCombination()); err != nil {
 		return nil, err
@@ -101,14 +109,8 @@ func (r *request) once() bool {
 }
 
 // terms are what every operation of this request has in common.
-func (r *request) terms(kind node.Kind) node.Terms {
-	return node.Terms{Kind: kind, Mode: node.Mode(r.mode()), Permits: r.permits}
-}
-
-// keyTTL is how long a take keeps the lock: long enough that a crash does not cut
-// short the minimum hold.
-func (r *request) keyTTL(ttl, held time.Duration) time.Duration {
-	return max(ttl, r.minHold-held)
+func (r *request) terms(kind node.Kind, permit int) node.Terms {
+	return node.Terms{Kind: kind, Mode: node.Mode(r.mode()), Permit: permit, Permits: r.permits, Heir: r.heir}
 }
 
 // names returns the request's names without the prefix.

@@ -103,7 +103,7 @@ func TestP10ALongHoldOutlivesARollingRestart(t *testing.T) {
 			w.pass(simGuard + simTTL)
 		}
 		w.NoError(lease.Verify(w.ctx))
-		for _, take := range w.executed(0, node.Take) {
+		for _, take := range append(w.executed(0, node.Take), w.executed(0, node.Restore)...) {
 			w.Equal(lease.Token(), take.Token)
 		}
 	})
@@ -253,7 +253,7 @@ func TestP14AHandoverIsOneRoundTripWithANewToken(t *testing.T) {
 	})
 }
 
-func TestP14AHandoverWakesNobodyElse(t *testing.T) {
+func TestP14AHandoverKeepsTheOrderOfArrival(t *testing.T) {
 	inWorld(t, 3, func(w *world) {
 		c, other := w.client(), w.client()
 		lease := w.grab(other, "x")
@@ -264,8 +264,8 @@ func TestP14AHandoverWakesNobodyElse(t *testing.T) {
 		asked := len(w.executed(0, node.Take))
 		w.NoError(lease.Unlock(w.ctx))
 		w.pass(ms)
-		w.Len(second, 1)
-		w.Empty(rival)
+		w.Len(rival, 1)
+		w.Empty(second)
 		w.Len(w.executed(0, node.Take), asked+1)
 	})
 }

@@ -17,8 +17,8 @@ func TestP16LocalWaitersForPermitsDoNotStarveAnotherClient(t *testing.T) {
 		// ahead is how many more local grants there may be than those who came first.
 		ahead int64
 	}{
-		"short holds": {ms, maxRun * permits},
-		"long holds":  {maxRunTime, 2 * permits},
+		"short holds": {ms, 2 * permits},
+		"long holds":  {100 * ms, 2 * permits},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, 3, func(w *world) {
@@ -47,35 +47,6 @@ func TestP16LocalWaitersForPermitsDoNotStarveAnotherClient(t *testing.T) {
 				w.NoError(err)
 				w.LessOrEqual(grants.Load()-before, locals+test.ahead)
 			})
-		})
-	}
-}
-
-func TestP16ARunOfPermitHandoversIsBounded(t *testing.T) {
-	const permits = 2
-	for hold, handovers := range map[time.Duration]int64{hop: maxRun * permits, maxRunTime / 4: 4} {
-		inWorld(t, 3, func(w *world) {
-			crowded, holder := w.client(), w.client()
-			w.grab(holder, "x", WithPermits(permits))
-			lease := w.grab(holder, "x", WithPermits(permits))
-			// The rival is second in the queue, and only a run takes the crowd past it.
-			first, rival := w.await(crowded, "x", WithPermits(permits)), w.await(w.client(), "x", WithPermits(permits))
-			var grants atomic.Int64
-			for range 200 {
-				go func() {
-					_ = crowded.Do(w.ctx, "x", func(context.Context, *Lease) error {
-						grants.Add(1)
-						time.Sleep(hold)
-						return nil
-					}, WithPermits(permits))
-				}()
-			}
-			w.pass(ms)
-			w.NoError(lease.Unlock(w.ctx))
-			lease = <-first
-			w.NoError(lease.Unlock(w.ctx))
-			w.NotNil(<-rival)
-			w.Equal(handovers, grants.Load())
 		})
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/internal/node"
 	"github.com/quorumlock/quorumlock/internal/sim"
+	"github.com/quorumlock/quorumlock/internal/waitq"
 )
 
 // grabMany takes n locks at once.
@@ -51,7 +52,7 @@ func TestRenewalsDoNotPileUpForASlowNode(t *testing.T) {
 		w.NoError(lease.Verify(w.ctx)) // occupies the node's one call
 		before := heap()
 		for range 10_000 {
-			c.members.askSome(1<<2, new(lease.hold.op(node.Renew, simTTL)), new(lease.hold.op(node.Take, simTTL)))
+			c.nodes.Send(1<<2, new(lease.hold.op(node.Renew, simTTL)), new(lease.hold.op(node.Restore, simTTL)))
 		}
 		w.Less(heap(), before+1<<20, "20,000 operations take more")
 		w.nodes[2].Thaw()
@@ -74,7 +75,7 @@ func TestASlowMinorityDoesNotSlowRetries(t *testing.T) {
 			began := time.Now()
 			w.NoError(lease.Unlock(w.ctx))
 			w.NoError((<-granted).Unlock(w.ctx))
-			w.Less(time.Since(began), 2*maxPoll)
+			w.Less(time.Since(began), 2*waitq.MaxPoll)
 			w.pass(2 * time.Second)
 		}
 	})

@@ -169,11 +169,13 @@ func (w *world) raiseFence(token int64, nodes ...int) {
 		conn, err := sim.NewLink(w.nodes[i], w.config.policy(), sim.Steady(0)).Connect(w.ctx)
 		w.NoError(err)
 		claim := &node.Claim{Owner: "fast", Keys: []string{"x"}}
-		_, err = conn.Run([]*node.Op{
-			{Terms: node.Terms{Kind: node.Take, Mode: node.Exclusive, TTL: 1000}, Claim: claim, Token: token},
+		for _, op := range []*node.Op{
+			{Terms: node.Terms{Kind: node.Settle, Mode: node.Exclusive, TTL: 1000, Holds: 1}, Claim: claim, Token: token},
 			{Terms: node.Terms{Kind: node.Release}, Claim: claim},
-		}, make([]node.Answer, 2))
-		w.NoError(err)
+		} {
+			_, err = conn.Run([]*node.Op{op}, make([]node.Answer, 1), time.Time{})
+			w.NoError(err)
+		}
 		conn.Close()
 	}
 }
@@ -203,7 +205,7 @@ func TestP6AStragglerWithAHigherFloorDoesNotSpoilRoundTwo(t *testing.T) {
 		for i := range w.nodes {
 			c.route(func(ops []*node.Op) sim.Fate {
 				fate := nearby(ops)
-				if len(ops) > 0 && ops[0].Proposed == (i == 2) {
+				if len(ops) > 0 && (ops[0].Kind == node.Take) == (i == 2) {
 					fate.Reply *= time.Duration(8 - 2*i)
 				}
 				return fate
@@ -243,14 +245,12 @@ func TestP6AFastClientClockCannotOutrunDataLoss(t *testing.T) {
 	})
 }
 
-func TestP7ValidityCountsFromBeforeTheFirstRound(t *testing.T) {
+func TestP7ValidityCountsFromBeforeTheRound(t *testing.T) {
 	inWorld(t, 3, func(w *world) {
 		c := w.client()
-		w.raiseFence(time.Now().Add(time.Second).UnixMicro(), 0, 1, 2)
 		c.route(when(node.Take, sim.Fate{Request: hop, Reply: 100 * ms}), 0, 1, 2)
 		began := time.Now()
 		lease := w.grab(c, "x", WithTTL(time.Second))
-		w.Len(w.executed(0, node.Take), 1+2)
 		w.Equal(began.Add(988*ms), lease.Until())
 	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/internal/node"
 	"github.com/quorumlock/quorumlock/internal/sim"
+	"github.com/quorumlock/quorumlock/internal/waitq"
 )
 
 // The tests in this file show rule P16 of docs/protocol.md, and the client under load.
@@ -26,7 +27,7 @@ func TestP16OneContenderAsksForAProcess(t *testing.T) {
 	})
 }
 
-func TestP16WaitersAreWokenOneAtATimeInOrder(t *testing.T) {
+func TestP16WaitersAreGrantedOneAtATimeInOrder(t *testing.T) {
 	inWorld(t, 3, func(w *world) {
 		lease := w.grab(w.client(), "x")
 		var line []<-chan *Lease
@@ -38,7 +39,7 @@ func TestP16WaitersAreWokenOneAtATimeInOrder(t *testing.T) {
 			w.NoError(lease.Unlock(w.ctx))
 			w.pass(ms)
 			w.Len(next, 1)
-			w.Len(w.executed(0, node.Take), asked+1)
+			w.Len(w.executed(0, node.Take), asked, "the release has granted")
 			lease = <-next
 		}
 	})
@@ -67,7 +68,7 @@ func TestP16AWaiterNeedsNoWakeUp(t *testing.T) {
 			w.NoError(lease.Unlock(w.ctx))
 			w.pass(100 * ms)
 			w.Empty(waiting)
-			w.pass(placeRefresh)
+			w.pass(waitq.RefreshEvery)
 			w.Len(waiting, 1)
 		})
 	})
@@ -82,12 +83,12 @@ func TestP16AWaiterWithoutAMajorityGivesUpItsPlace(t *testing.T) {
 		cutOff.route(refusing, 0, 1)
 		next.route(refusing, 0)
 		w.NoError(lease.Unlock(w.ctx))
-		w.pass(placeLease + placeRefresh)
+		w.pass(node.PlaceLease + waitq.RefreshEvery)
 		w.Len(waiting, 1)
 	})
 }
 
-func TestP16AReaderThatContendsKeepsItsTicket(t *testing.T) {
+func TestP16AReaderThatIsGrantedBeforeItHearsSoKeepsNoReaderOut(t *testing.T) {
 	inWorld(t, 3, func(w *world) {
 		c, other := w.client(), w.client()
 		writer := w.grab(other, "x")
@@ -102,9 +103,6 @@ func TestP16AReaderThatContendsKeepsItsTicket(t *testing.T) {
 		w.NoError(writer.Unlock(w.ctx))
 		w.grab(c, "x", WithShared())
 		w.NotNil(<-waiting)
-		for _, place := range w.executed(0, node.Queue) {
-			w.Positive(place.Ticket)
-		}
 	})
 }
 
@@ -150,7 +148,7 @@ func TestRenewalsGoAheadOfAFloodOfTakes(t *testing.T) {
 		before := len(w.nodes[0].Log())
 		w.nodes[0].Thaw()
 		flood.Wait()
-		w.Equal(node.Renew, w.nodes[0].Log()[before+1].Op.Kind, "it is next after the take that was under way")
+		w.Equal(node.Renew, w.nodes[0].Log()[before+1].Kind, "it is next after the take that was under way")
 	})
 }
 
@@ -168,9 +166,9 @@ func TestAFullQueueRefusesTakesButNotRenewals(t *testing.T) {
 		lease := w.grab(c, "x")
 		w.nodes[0].Freeze()
 		w.await(c, "under way")
-		filler := &node.Op{Terms: node.Terms{Kind: node.Take, Mode: node.Exclusive, TTL: 1}, Claim: c.newClaim([]string{"filler"}, 0)}
+		filler := &node.Op{Terms: node.Terms{Kind: node.Take, Mode: node.Exclusive, TTL: 1}, Claim: &node.Claim{Owner: "filler", Keys: []string{"filler"}}}
 		for range MaxQueued {
-			c.members.ask(filler)
+			c.nodes.Send(c.nodes.All(), filler)
 		}
 		began := time.Now()
 		_, err := c.Lock(w.ctx, "one too many")

@@ -25,12 +25,14 @@ type lockCall struct {
 	history.Lease
 	options []Option
 	wait    time.Duration // of WithWait; negative without it
+	// limited means that the lease may end by its own terms.
+	limited bool
 }
 
 // expect fails the test unless ok, and unlike require it may do so on any goroutine.
 func (w *worker) expect(ok bool, format string, args ...any) bool {
 	if !ok {
-		w.t.Errorf("seed %d, client %d, at %v: %s", w.seed, w.client, w.now(), fmt.Sprintf(format, args...))
+		w.t.Errorf("seed %d (%s), client %d, at %v: %s", w.seed, w.name, w.client, w.now(), fmt.Sprintf(format, args...))
 	}
 	return ok
 }
@@ -40,7 +42,7 @@ func isOneOf(err error, kinds ...error) bool {
 }
 
 func (w *worker) work(ctx context.Context) {
-	for doze(ctx, w.dice.upTo(w.config.RestartGuard/4)) {
+	for doze(ctx, w.dice.upTo(w.config.RestartGuard/3)) {
 		w.lockOnce(ctx)
 	}
 }
@@ -54,14 +56,16 @@ func (w *worker) newCall(name string) *lockCall {
 		call.options = []Option{WithShared()}
 	}
 	w.maybe(call, 4, WithFair())
-	w.maybe(call, 10, WithSpin())
+	w.maybe(call, 20, WithSpin())
 	return call
 }
 
-func (w *worker) maybe(call *lockCall, oneIn int, option Option) {
-	if w.dice.oneIn(oneIn) {
+func (w *worker) maybe(call *lockCall, oneIn int, option Option) bool {
+	chosen := w.dice.oneIn(oneIn)
+	if chosen {
 		call.options = append(call.options, option)
 	}
+	return chosen
 }
 
 // vary adds the options that limit the wait or the hold.
@@ -74,9 +78,19 @@ func (w *worker) vary(lifetime context.Context, call *lockCall) {
 		call.wait = oneOf(d, 0, d.upTo(20*ms), d.upTo(guard))
 		call.options = append(call.options, WithWait(call.wait))
 	}
+	if w.tidy && w.maybe(call, 2, WithTTL(time.Hour)) {
+		return
+	}
 	ttl := guard/8 + d.upTo(2*guard-guard/8)
-	w.maybe(call, 2, oneOf(d, WithTTL(ttl), WithFixedLease(ttl)))
-	w.maybe(call, 4, oneOf(d, WithMaxHold(d.upTo(guard)), WithMinHold(d.upTo(guard/2)), WithLifetime(lifetime)))
+	if w.benign {
+		ttl += guard
+	}
+	if !w.maybe(call, 4, WithTTL(ttl)) {
+		call.limited = w.maybe(call, 4, WithFixedLease(ttl))
+	}
+	if !w.maybe(call, 8, WithMinHold(d.upTo(guard/2))) && w.maybe(call, 6, oneOf(d, WithMaxHold(d.upTo(guard)), WithLifetime(lifetime))) {
+		call.limited = true
+	}
 	w.maybe(call, 10, WithLabel("worker"))
 }
 
@@ -93,32 +107,96 @@ func (w *worker) lockOnce(ctx context.Context) {
 	var granted, seen time.Duration
 	use := func(_ context.Context, l *Lease) error {
 		lease, granted = l, w.now()
+		w.requireTurn(call)
 		seen = w.use(call, l)
 		return nil
 	}
 	var err error
 	if len(call.Names) == 1 && d.oneIn(4) {
 		err = c.Do(ctx, call.Names[0], use, call.options...)
+		w.expect(lease == nil || !isOneOf(err, ErrLocked, ErrNoQuorum), "the work ran, but Do says: %v", err)
 	} else if lease, err = c.LockAll(ctx, call.Names, call.options...); err == nil {
-		err = use(ctx, lease)
-		if d.oneIn(20) {
-			endLifetime() // and leave the lock to expire, if it is bound to that
-		}
-		if lease.Err() == nil || !d.oneIn(4) {
-			err = errors.Join(err, lease.Unlock(ctx))
-		} else {
-			err = lease.Err()
+		_ = use(ctx, lease)
+		switch {
+		case lease.Err() != nil && !w.tidy && d.oneIn(4):
+			err = lease.Err() // and the lock is left to expire
+		case !call.Shared && d.oneIn(5):
+			var ticket string
+			ticket, err = lease.HandOver(w.ctx, guard)
+			w.mayStay(guard+3*sim.Timeout, call.Names...)
+			if err == nil {
+				defer w.resume(call, lease, ticket)
+			}
+			_ = lease.Unlock(ctx)
+		default:
+			err = lease.Unlock(ctx)
 		}
 	}
 	if lease != nil {
 		w.record(call, lease, granted, seen, err)
 		return
 	}
+	w.requireTurn(call)
+	w.requireTruth(ctx, call, err)
+}
+
+// requireTruth judges the error of a call that was not granted, and how long it took.
+func (w *worker) requireTruth(ctx context.Context, call *lockCall, err error) {
 	deadline, _ := ctx.Deadline()
 	w.expect(isOneOf(err, ErrLocked, ErrNoQuorum, context.DeadlineExceeded), "lock: %v", err)
 	w.expect(!time.Now().After(deadline), "the call outlasted its context")
-	// An attempt under way is seen through: two rounds, each of which may be resent.
-	w.expect(call.wait <= 0 || w.now() <= call.Requested+call.wait+4*sim.Timeout, "WithWait(%v) did not give up", call.wait)
+	w.expect(!w.benign || !errors.Is(err, ErrNoQuorum), "a majority was well, but: %v", err)
+	// A short wait is stretched by a few round trips for the first answer, or to connect.
+	grace := 1500 * ms
+	if !w.benign {
+		grace += 4 * sim.Timeout
+	}
+	w.expect(call.wait <= 0 || w.now() <= call.Requested+max(call.wait, grace), "WithWait(%v) took %v", call.wait, w.now()-call.Requested)
+}
+
+// requireTurn fails a call that has been passed again and again by later ones.
+func (w *worker) requireTurn(call *lockCall) {
+	if !w.benign || len(call.Names) > 1 {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	passed := 0
+	for _, other := range w.history.Leases {
+		// Tickets differ by the nodes' clocks, and a waiter that polls is unseen at first.
+		if other.Requested > call.Requested+2*time.Second && slices.Contains(other.Names, call.Names[0]) && (!other.Shared || !call.Shared) {
+			passed++
+		}
+	}
+	w.expect(passed <= 2*w.permits, "a waiter was passed by %d that came long after it", passed)
+}
+
+// resume delivers a ticket to every client at once.
+func (w *worker) resume(call *lockCall, last *Lease, ticket string) {
+	next := *call
+	next.Requested, next.limited = w.now(), false
+	leases := make(chan *Lease, len(w.clients))
+	for _, c := range w.clients {
+		go func() {
+			ctx, cancel := context.WithTimeout(w.ctx, w.config.RestartGuard)
+			defer cancel()
+			lease, err := c.Resume(ctx, ticket)
+			w.expect(err == nil || isOneOf(err, ErrLost, ErrNoQuorum, ErrLocked, context.DeadlineExceeded), "resume: %v", err)
+			if leases <- lease; lease != nil {
+				w.expect(lease.Token() > last.Token() && lease.Permit() == last.Permit(), "the ticket gave another lock")
+			}
+		}()
+	}
+	winners := 0
+	for range w.clients {
+		if lease := <-leases; lease != nil {
+			winners++
+			granted := lease.hold.lease.Granted().Time().Sub(w.began)
+			w.record(&next, lease, granted, 0, lease.Unlock(w.ctx))
+		}
+	}
+	w.mayStay(w.config.RestartGuard+3*sim.Timeout, call.Names...)
+	w.expect(winners == 1 || (winners == 0 && (!w.benign || w.list != nil)) || w.config.UnsafeNoRestartGuard, "a ticket was resumed %d times", winners)
 }
 
 // use holds a lease for a while, and returns when it was last seen to be valid.
@@ -160,6 +238,8 @@ func (w *worker) reenter(call *lockCall, outer *Lease) {
 // record adds a lease that has ended, with the error of its Unlock, to the history.
 func (w *worker) record(call *lockCall, lease *Lease, granted, seen time.Duration, unlocked error) {
 	w.expect(unlocked == nil || isOneOf(unlocked, ErrLost, ErrNoQuorum), "unlock: %v", unlocked)
+	w.expect(!errors.Is(unlocked, ErrLost) || !errors.Is(unlocked, ErrNoQuorum), "a loss reads as a call to retry: %v", unlocked)
+	w.expect(unlocked == nil || !w.benign || call.limited, "a majority was well, but: %v", unlocked)
 	w.expect(lease.Err() != nil, "the lease is valid after Unlock")
 	w.expect(lease.Token() > 0 && lease.Token() < 1<<53, "token %d", lease.Token())
 	entry := call.Lease

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/internal/node"
+	"github.com/quorumlock/quorumlock/internal/nodeset"
 	"github.com/quorumlock/quorumlock/internal/sim"
 )
 
@@ -38,6 +39,16 @@ func refusing(ops []*node.Op) sim.Fate {
 	return sim.Fate{Request: sim.Lost, Reset: hop}
 }
 
+// oneWay gives fate to the calls that carry operations, and lets dials through.
+func oneWay(fate sim.Fate) sim.Route {
+	return func(ops []*node.Op) sim.Fate {
+		if len(ops) > 0 {
+			return fate
+		}
+		return nearby(ops)
+	}
+}
+
 // when gives fate to the calls that carry an operation of kind.
 func when(kind node.Kind, fate sim.Fate) sim.Route {
 	return func(ops []*node.Op) sim.Fate {
@@ -55,6 +66,8 @@ type world struct {
 	ctx    context.Context
 	config Config
 	nodes  []*sim.Node
+	// addresses has each node's name, which all clients spell alike.
+	addresses map[*sim.Node]string
 }
 
 // inWorld runs test with n initialised nodes, whose clocks agree with the clients'.
@@ -69,6 +82,7 @@ func inWorldWith(t *testing.T, clocks []sim.Clock, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, Config{TTL: simTTL, RestartGuard: simGuard}, clocks)
 		w.initNodes()
+		w.pass(simGuard) // by when tokens are the time again
 		test(w)
 	})
 }
@@ -76,18 +90,30 @@ func inWorldWith(t *testing.T, clocks []sim.Clock, test func(*world)) {
 func newWorld(t *testing.T, config Config, clocks []sim.Clock) *world {
 	t.Helper()
 	config.Logger = slog.New(slog.DiscardHandler)
-	w := &world{Assertions: require.New(t), t: t, ctx: t.Context(), config: config}
+	w := &world{Assertions: require.New(t), t: t, ctx: t.Context(), config: config, addresses: map[*sim.Node]string{}}
 	w.NoError(w.config.complete())
 	for _, clock := range clocks {
-		w.nodes = append(w.nodes, sim.NewNode(clock))
+		w.nodes = append(w.nodes, w.newNode(clock))
 	}
 	return w
 }
 
+// newNode returns a node that is in no list yet.
+func (w *world) newNode(clock sim.Clock) *sim.Node {
+	n := sim.NewNode(clock)
+	w.addresses[n] = nodeName(len(w.addresses))
+	w.t.Cleanup(func() { w.Empty(n.Faults()) })
+	return n
+}
+
 func (w *world) initNodes() {
-	for _, n := range w.nodes {
-		n.Init(w.config.policy())
-	}
+	w.initList(w.nodes)
+}
+
+func (w *world) initList(nodes []*sim.Node) {
+	operator := w.dial(nodes, func(int) sim.Route { return sim.Steady(0) })
+	w.NoError(operator.Init(w.ctx))
+	w.NoError(operator.Close())
 }
 
 // A simClient is the real client, with a link to each node.
@@ -98,16 +124,18 @@ type simClient struct {
 
 // dial starts a client on nodes, with route(i) to the i-th.
 func (w *world) dial(nodes []*sim.Node, route func(i int) sim.Route) *simClient {
-	c := &simClient{}
-	var names []string
-	var transports []node.Transport
-	for i, n := range nodes {
-		link := sim.NewLink(n, w.config.policy(), route(i))
-		c.links, names, transports = append(c.links, link), append(names, nodeName(i)), append(transports, link)
-	}
-	c.Client = start(w.config, names, transports)
+	links, members := w.members(nodes, route)
+	c := &simClient{Client: start(w.config, members), links: links}
 	w.t.Cleanup(func() { w.NoError(c.Close()) })
 	return c
+}
+
+func (w *world) members(nodes []*sim.Node, route func(i int) sim.Route) (links []*sim.Link, members []nodeset.Member) {
+	for i, n := range nodes {
+		links = append(links, sim.NewLink(n, w.config.policy(), route(i)))
+		members = append(members, nodeset.Member{Name: w.addresses[n], Seat: w.addresses[n], Transport: links[i]})
+	}
+	return links, members
 }
 
 func nodeName(i int) string {
@@ -174,9 +202,9 @@ func (w *world) holding(key string) (nodes []int) {
 
 // executed returns the operations of a kind that a node has run.
 func (w *world) executed(i int, kind node.Kind) (ops []*node.Op) {
-	for _, record := range w.nodes[i].Log() {
-		if record.Op.Kind == kind {
-			ops = append(ops, record.Op)
+	for _, op := range w.nodes[i].Log() {
+		if op.Kind == kind {
+			ops = append(ops, op)
 		}
 	}
 	return ops

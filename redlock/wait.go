@@ -2,180 +2,380 @@ package redlock
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/quorumlock/quorumlock/drift"
+	"github.com/quorumlock/quorumlock/internal/node"
+	"github.com/quorumlock/quorumlock/internal/nodeset"
+	"github.com/quorumlock/quorumlock/internal/waitq"
+	"github.com/quorumlock/quorumlock/quorum"
 )
 
 const (
-	// placeLease is how long a dead waiter's place lasts, and placeRefresh is the
-	// slow timer behind wake-ups, which also keeps the place alive. queue.lua knows it too.
-	placeLease   = 4500 * time.Millisecond
-	placeRefresh = placeLease / 3
-	// maxPoll is the longest pause, before jitter, where no wake-up can be expected.
-	maxPoll = 60 * time.Millisecond
-	// maxSplits is how often TryLock tries again for a lock that nobody seems to
-	// have, and maxMisses for a permit that seems free.
-	maxSplits = 6
-	maxMisses = 32
+	// minSilence, and a few round trips, is how long the nodes must have been silent
+	// before a call blames them. A shorter wait lasts that long if it has no answer.
+	minSilence = 100 * time.Millisecond
+	// firstSilence is the same for a client that may still be connecting.
+	firstSilence = time.Second
+	// maxOutagePause is the longest pause between attempts while there is no quorum.
+	maxOutagePause = 250 * time.Millisecond
 )
 
-// A waiter is one lock call, from its arrival to its grant or refusal.
+var errSlow = errors.New("the nodes answered too late for the lock to be valid; use a longer TTL")
+
+// A waiter is one lock call, from its arrival to its grant or refusal. It belongs to the
+// calling goroutine.
 type waiter struct {
+	client  *Client
 	request *request
 	arrived drift.Instant
-	// wake says that the line has started an attempt, or that one is worth starting.
-	wake chan struct{}
-	seat // guarded by the lines' lock
+	seat    *seat // is nil until the waiter has joined its line
+	ticket  int64
+	attempt // the current one, if its claim is not nil
 
-	// The rest belongs to the calling goroutine.
-	last      *refusal
-	retries   int // in a row, for the same reason
-	pauses    *backoff.ExponentialBackOff
+	pace   waitq.Pace
+	pauses *backoff.ExponentialBackOff // between attempts that found no quorum
+	timer  *time.Timer
+	// expired delivers the end of WithWait. overdue means that it has come before any answer.
+	expired *time.Timer
+	overdue bool
+	// reason is this call's last refusal.
+	reason    error
 	announced bool
 }
 
 // acquire is the only wait loop.
-func (c *Client) acquire(ctx context.Context, w *waiter) (h *hold, err error) {
-	var giveUp chan struct{}
-	if w.request.wait > 0 {
-		expired := make(chan struct{})
-		defer time.AfterFunc(w.request.wait, func() { close(expired) }).Stop()
-		giveUp = expired
+func (c *Client) acquire(ctx context.Context, r *request, arrived drift.Instant) (*hold, error) {
+	w := waiter{client: c, request: r, arrived: arrived, pace: waitq.Pace{Tries: r.once()}}
+	if r.wait > 0 {
+		w.expired = time.NewTimer(r.wait)
 	}
-	if !c.lines.join(w) {
-		return nil, ErrClosed
+	err := w.connect(ctx)
+	for err == nil {
+		var h *hold
+		if h, err = w.advance(ctx); h != nil {
+			return h, nil
+		}
 	}
-	defer func() { c.lines.leave(w, h) }()
+	w.leave()
+	return nil, err
+}
 
-	for {
-		var retry <-chan time.Time
-		if a := c.lines.collect(w); a != nil {
-			// Without a reason to give, even a short wait sees its attempt through.
-			stop := giveUp
-			if w.last == nil {
-				stop = nil
-			}
-			h, refusal := a.finish(ctx, stop, w.retries)
-			if h != nil {
-				return h, nil
-			}
-			if refusal.interrupted {
-				return nil, c.waitError(ctx, w, refusal)
-			}
-			pause, err := c.plan(ctx, w, refusal)
-			if err != nil {
-				return nil, err
-			}
-			if c.lines.refused(w, refusal) {
-				retry = time.After(pause)
-			}
-		}
-		if !w.announced && (w.last == nil || len(w.last.free) == 0) && (!w.request.once() || w.last.reason == guarded) {
-			w.announced = true
-			c.announceWait(ctx, w)
-		}
+// connect waits until the client knows the nodes' time, which the ticket is in.
+func (w *waiter) connect(ctx context.Context) error {
+	for ready := w.client.nodes.Ready(); ; {
 		select {
-		case <-w.wake:
-		case <-retry:
-		case <-giveUp:
-			if c.lines.reason(w) == nil {
-				// The first attempt of those ahead is still under way; ask for ourselves.
-				c.lines.lastChance(w)
-				giveUp = nil
-				continue
-			}
-			return nil, c.waitError(ctx, w, nil)
-		case <-ctx.Done():
-			return nil, c.waitError(ctx, w, nil)
-		case <-c.alive.Done():
-			return nil, ErrClosed
+		case <-ready:
+			return nil
+		default:
+		}
+		if _, err := w.await(ctx, ready, 0); err != nil {
+			return err
 		}
 	}
 }
 
-// plan decides what follows a refusal: the pause before the next attempt unless a
-// wake-up comes first (P16), or the error that ends the call.
-func (c *Client) plan(ctx context.Context, w *waiter, r *refusal) (time.Duration, error) {
-	w.retries++
-	if w.last == nil || w.last.reason != r.reason {
-		w.retries, w.pauses = 0, nil
-	}
-	w.last = r
-	switch {
-	case r.reason == incurable || (w.final && r.reason != locked):
-		return 0, r.err
-	case r.reason == guarded:
-		if deadline, ok := ctx.Deadline(); ok && w.request.once() && time.Until(deadline) < r.left {
-			return 0, fmt.Errorf("%w, but the context ends sooner: %w", r.err, context.DeadlineExceeded)
+// advance takes the call one step further. With neither a hold nor an error, it is to be called again.
+func (w *waiter) advance(ctx context.Context) (*hold, error) {
+	if w.claim == nil {
+		if err := w.awaitTurn(ctx); err != nil {
+			return nil, err
 		}
-		// Look again meanwhile: somebody may run init.
-		return min(r.left+time.Millisecond, 4*maxPoll), nil
-	case w.request.once() || w.final:
-		if r.reason == locked && ((r.split && w.retries < maxSplits) || (len(r.free) > 0 && w.retries < maxMisses)) {
-			return c.backOff(w, maxPoll/4), nil
+		if _, err := w.await(ctx, w.seat.news, 0); err != nil {
+			return nil, err
 		}
-		return 0, r.err
-	case r.reason == unreachable:
-		return c.backOff(w, 4*maxPoll), nil
-	case !w.placed:
-		return 0, nil // to take a place in the queue, without which nobody wakes us
 	}
-	pause := min(r.left+time.Millisecond, placeRefresh)
-	switch {
-	case len(r.free) > 0 && w.pauses == nil:
-		c.backOff(w, maxPoll)
-		return 0, nil
-	case w.request.spin || r.silent || !w.listened:
-		return min(pause, c.backOff(w, maxPoll)), nil
-	case len(r.free) > 0 || (r.split && r.partial):
-		return min(pause, c.backOff(w, placeRefresh)), nil
+	switch result := w.round.Result(); result.Verdict {
+	case quorum.Won:
+		return w.win(ctx, result)
+	case quorum.Stale:
+		return nil, w.settle(ctx, result)
 	default:
-		w.retries, w.pauses = 0, nil
-		return pause, nil
+		return nil, w.refused(ctx, w.round.Refusal())
 	}
 }
 
-// backOff returns a random pause that starts at about a round trip and doubles.
-func (c *Client) backOff(w *waiter, limit time.Duration) time.Duration {
-	first := c.members.roundTrip() + time.Millisecond
-	if w.pauses == nil {
-		w.pauses = backoff.NewExponentialBackOff(
-			backoff.WithInitialInterval(first), backoff.WithMultiplier(2), backoff.WithMaxElapsedTime(0))
+// awaitTurn joins the line if the waiter is not in it, and starts an attempt when the line allows.
+func (w *waiter) awaitTurn(ctx context.Context) error {
+	c := w.client
+	if w.seat == nil {
+		now := drift.Now()
+		w.seat, w.ticket = &seat{news: make(nodeset.Signal, 1)}, c.nodes.Time(now)
+		if c.lines.join(w.seat, w.request, now) {
+			if w.request.heir != "" && w.request.permits > 0 {
+				c.lines.switchPermit(w.seat, w.request.permit)
+			}
+			w.begin(nil)
+			return nil
+		}
+		w.announce(ctx, false)
 	}
-	w.pauses.MaxInterval = max(limit, first)
-	return min(w.pauses.NextBackOff(), w.pauses.MaxInterval*3/2)
+	for {
+		if release, asks := c.lines.turn(w.seat); asks {
+			w.begin(release)
+			return nil
+		}
+		if _, err := w.await(ctx, w.seat.news, 0); err != nil {
+			return err
+		}
+	}
 }
 
-// waitError ends a wait that ctx, the client or WithWait cut short.
-func (c *Client) waitError(ctx context.Context, w *waiter, unfinished *refusal) error {
-	if c.alive.Err() != nil {
-		return ErrClosed
+// win turns a won round into a hold.
+func (w *waiter) win(ctx context.Context, result nodeset.Result) (*hold, error) {
+	c, r := w.client, w.request
+	var provisional time.Duration
+	if result.Direct {
+		// A place's entry counts from when the place was refreshed. If little is left of
+		// that, the nodes are asked again before anybody relies on it.
+		provisional = min(r.ttl, node.PlaceLease)
+		if drift.Now().Since(w.start) > drift.Window(provisional, c.config.RestartGuard)/2 {
+			w.ask(node.Take, c.nodes.Propose(drift.Now()), nil)
+			return nil, nil
+		}
 	}
-	reason := c.lines.reason(w)
-	if reason == nil && unfinished != nil {
-		reason = unfinished.err
-	} else if reason == nil {
-		reason = fmt.Errorf("%w: no answer yet", ErrNoQuorum)
+	h := c.newHold(ctx, w, result.Token, provisional)
+	if h == nil {
+		// Others in the line may have TTLs that are long enough, so this call goes to the back.
+		took := drift.Now().Since(w.start).Round(time.Millisecond)
+		w.leave()
+		w.seat = nil
+		return nil, w.pause(ctx, nodeset.Refusal{Reason: nodeset.Unreachable, Err: fmt.Errorf("%w after %v: %w", ErrNoQuorum, took, errSlow)})
 	}
-	if ctx.Err() == nil {
-		return reason
+	w.round.Forget()
+	c.lines.granted(w.seat)
+	if r.minHold > r.ttl || (r.minHold > 0 && result.Direct) {
+		// Only a lock that was granted may last for its minimum hold, so that takes a round
+		// of its own. If it fails, the lease is good all the same and the renewals go on trying.
+		confirming, cancel := context.WithTimeout(ctx, w.patience())
+		defer cancel()
+		_ = h.first.ask(confirming, 0)
 	}
-	return both(contextError(ctx), reason)
+	return h, nil
 }
 
-func (c *Client) announceWait(ctx context.Context, w *waiter) {
-	guarded := w.last != nil && w.last.reason == guarded
-	if !guarded && !c.events.observed() {
+// patience is how much longer the call may take for the sake of a minimum hold.
+func (w *waiter) patience() time.Duration {
+	if w.request.wait == 0 {
+		return w.request.ttl
+	}
+	return max(w.request.wait-drift.Now().Since(w.arrived), w.silence())
+}
+
+// settle has the nodes agree on a token (P6), unless one more vote makes that needless.
+func (w *waiter) settle(ctx context.Context, result nodeset.Result) error {
+	if result.Near {
+		if due, err := w.await(ctx, w.seat.news, w.client.nodes.RoundTrip()/2+1); !due {
+			return err
+		}
+	}
+	w.client.nodes.Rebase(result.Token)
+	w.ask(node.Settle, result.Token, nil)
+	return nil
+}
+
+// refused acts on a round that is not won so far.
+func (w *waiter) refused(ctx context.Context, refusal nodeset.Refusal) error {
+	c, r := w.client, w.request
+	if r.heir != "" && w.round.Loss().Certain {
+		return errSpent
+	}
+	switch refusal.Reason {
+	case nodeset.Undecided:
+		_, err := w.await(ctx, w.seat.news, 0)
+		return err
+	case nodeset.Invalid:
+		return wrongKind(refusal.Answer)
+	case nodeset.Incurable:
+		return refusal.Err
+	case nodeset.Guarded, nodeset.Unreachable:
+		// A waiter without a quorum must not hold up those who have one (P16).
+		c.nodes.Send(c.nodes.All(), w.withdraw())
+		c.lines.refused(w.seat, refusal.Err)
+		return w.pause(ctx, refusal)
+	}
+
+	w.reason = lockedBy(refusal.Answer, refusal.Left)
+	if w.overdue {
+		return w.reason
+	}
+	if !r.once() {
+		c.lines.refused(w.seat, w.reason)
+		w.announce(ctx, false)
+		if !r.spin {
+			c.nodes.Listen()
+		}
+	}
+	now := drift.Now().Since(w.arrived)
+	action, until := w.pace.Step(now, w.report(refusal))
+	switch w.split = w.split || refusal.Parts > 0; action {
+	case waitq.Wait:
+		_, err := w.await(ctx, w.seat.news, until-now)
+		return err
+	case waitq.GiveUp:
+		return w.reason
+	case waitq.Retry:
+		release := w.withdraw()
+		if r.permits > 0 {
+			c.lines.switchPermit(w.seat, refusal.Offer)
+		}
+		w.begin(release)
+	default:
+		w.ask(node.Take, c.nodes.Propose(drift.Now()), nil)
+	}
+	return nil
+}
+
+func (w *waiter) report(f nodeset.Refusal) waitq.Refusal {
+	op := &w.round.Op
+	report := waitq.Refusal{
+		Parts: f.Parts, Messages: f.Messages, Moves: f.Moves, Behind: f.Behind, Left: f.Left, RoundTrip: w.client.nodes.RoundTrip(),
+		// Another library tells nobody when it lets go.
+		Polls:  !op.Listens || f.Answer.Status == node.Foreign,
+		Hinted: f.Hinted || (!op.Listens && w.listens()),
+	}
+	if f.Firm {
+		report.Blocker = f.Answer.Blocker + "."
+	}
+	return report
+}
+
+// pause waits out a refusal that has left the waiter with no attempt.
+func (w *waiter) pause(ctx context.Context, refusal nodeset.Refusal) error {
+	r, guarded := w.request, refusal.Reason == nodeset.Guarded
+	w.reason = refusal.Err
+	deadline, limited := ctx.Deadline()
+	switch {
+	case w.overdue || (r.once() && !guarded) || (r.heir != "" && refusal.Left == 0):
+		return refusal.Err
+	case r.once() && limited && time.Until(deadline) < refusal.Left:
+		return fmt.Errorf("%w, but the context ends sooner: %w", refusal.Err, context.DeadlineExceeded)
+	case w.pauses == nil:
+		w.pauses = backoff.NewExponentialBackOff(backoff.WithInitialInterval(w.client.nodes.RoundTrip()+time.Millisecond),
+			backoff.WithMultiplier(2), backoff.WithMaxInterval(maxOutagePause), backoff.WithMaxElapsedTime(0))
+	}
+	// Even a known wait is interrupted for a look, since somebody may run init.
+	pause := w.pauses.NextBackOff()
+	if refusal.Left > 0 {
+		pause = min(pause, refusal.Left+time.Millisecond)
+	}
+	if !guarded || refusal.Left > 0 {
+		w.announce(ctx, guarded)
+	}
+	for {
+		if due, err := w.await(ctx, nil, pause); due || err != nil {
+			return err
+		}
+	}
+}
+
+// await waits for news, or for d if that is positive, and reports whether d has passed.
+// It fails if the call is over.
+func (w *waiter) await(ctx context.Context, news <-chan struct{}, d time.Duration) (due bool, _ error) {
+	var timer, expired <-chan time.Time
+	if d > 0 {
+		if w.timer == nil {
+			w.timer = time.NewTimer(d)
+		}
+		w.timer.Reset(d)
+		timer = w.timer.C
+	}
+	if w.expired != nil {
+		expired = w.expired.C
+	}
+	select {
+	case <-news:
+		return false, nil
+	case <-timer:
+		return true, nil
+	case <-expired:
+		reason, blameIn := w.why()
+		if reason == nil {
+			w.overdue = true
+			w.expired.Reset(blameIn)
+		}
+		return false, reason
+	case <-ctx.Done():
+		reason, _ := w.why()
+		return false, both(contextError(ctx), reason)
+	case <-w.client.alive.Done():
+		return false, ErrClosed
+	}
+}
+
+// why returns the reason for waiting. There is none while the first answer may still be
+// on its way; then it returns how soon the nodes can be blamed for their silence.
+func (w *waiter) why() (reason error, blameIn time.Duration) { //nolint:revive,staticcheck // The error is the result.
+	asked, reason := w.arrived, error(nil)
+	if w.seat != nil {
+		asked, reason = w.client.lines.reason(w.seat)
+	}
+	if w.reason != nil {
+		return w.reason, 0
+	} else if reason != nil {
+		return reason, 0
+	}
+	if w.claim != nil {
+		asked = w.start
+	}
+	if blameIn = w.silence() - drift.Now().Since(asked); blameIn <= 0 {
+		if w.claim != nil {
+			return w.round.Outage(), 0
+		}
+		return w.client.nodes.Silence(), 0
+	}
+	if w.seat != nil && w.seat.parked {
+		return errQueuedHere, 0
+	}
+	if w.claim != nil {
+		if answer, blocked := w.round.Blocked(); blocked && !w.expiring() {
+			return lockedBy(answer, answer.Left), 0
+		}
+	}
+	return nil, blameIn
+}
+
+// expiring reports whether the call has a WithWait, which sees its first round through.
+func (w *waiter) expiring() bool {
+	return w.expired != nil
+}
+
+func (w *waiter) silence() time.Duration {
+	if c := w.client; !c.nodes.Reached() || w.arrived.Since(c.born) < firstSilence {
+		return firstSilence
+	}
+	return minSilence + 2*w.client.nodes.LongestTrip()
+}
+
+// leave ends the attempt, if there is one, and gives up the seat.
+func (w *waiter) leave() {
+	if w.seat != nil {
+		w.client.vacate(w.seat, w.withdraw())
+	}
+}
+
+// vacate takes s out of its line, and sees to it that release is sent, if there is one.
+func (c *Client) vacate(s *seat, release *node.Op) {
+	if release = c.lines.leave(s, release); release != nil {
+		c.nodes.Send(c.nodes.All(), release)
+	}
+}
+
+// announce tells, once, that the call has to wait.
+func (w *waiter) announce(ctx context.Context, guarded bool) {
+	c := w.client
+	if w.announced || (!guarded && !c.events.observed()) {
 		return
 	}
+	w.announced = true
 	event := c.event(ctx, EventWaiting, w.request)
-	if event.Err = c.lines.reason(w); event.Err == nil {
-		event.Err = errQueuedHere
+	event.Err, _ = w.why()
+	if guarded {
+		event.logged = "redlock: waiting for the restart guard"
 	}
-	event.guarded = guarded
 	c.events.emit(event)
 }

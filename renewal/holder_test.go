@@ -97,6 +97,7 @@ func (h *holder) Confirm(r renewal.Round) {
 
 func (h *holder) Repair(ttl time.Duration) { h.record(call{method: "Repair", ttl: ttl}) }
 func (h *holder) Ended(cause error)        { h.record(call{method: "Ended", err: cause}) }
+func (h *holder) Trouble() error           { return nil }
 func (h *holder) Warn(w renewal.Warning, err error) {
 	h.record(call{method: "Warn", warning: w, err: err})
 }

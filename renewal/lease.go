@@ -24,11 +24,13 @@ var (
 // A Holder acts for a lease. Its methods are called with no lock of this package
 // held, often on the watchdog's goroutine, so they must not block.
 type Holder interface {
-	// Confirm asks the nodes to keep the lock for round.TTL, and later reports
-	// to round.Won or round.Failed, or ends the lease.
+	// Confirm asks the nodes to keep the lock for round.TTL, and those that lack it to
+	// restore it. Later it reports to round.Won or round.Failed, or ends the lease.
 	Confirm(round Round)
 	// Repair restores the lock, for ttl, on the nodes that lack it.
 	Repair(ttl time.Duration)
+	// Trouble says what is known to be wrong with the nodes, or is nil.
+	Trouble() error
 	// Warn reports trouble with a lease that is still valid.
 	Warn(warning Warning, err error)
 	// Ended is called once, when the lease stops being valid.
@@ -52,6 +54,9 @@ type Terms struct {
 	Fixed bool
 	// MaxHold ends the lease this long after the grant. Zero is no limit.
 	MaxHold time.Duration
+	// Provisional, if positive, is the shorter TTL of a lock that was granted while
+	// its holder waited. The first renewal, which brings the full one, follows at once.
+	Provisional time.Duration
 }
 
 // A Lease is valid from Watchdog.Watch until it has a cause, and never again.
@@ -67,16 +72,22 @@ type Lease struct {
 	cause   error         // set once, by end
 	until   drift.Instant // while valid, only moves forward
 	expires drift.Instant // when the nodes drop the lock; never before until
-	renewAt drift.Instant
-	failure error // of the last round, unless one was won since
-	retry   *backoff.ExponentialBackOff
+	// cutShort is how much validity was left when the lease ended.
+	cutShort time.Duration
+	// longest is the longest TTL that a round has asked for, whether or not it was won.
+	longest  time.Duration
+	renewAt  drift.Instant
+	repairAt drift.Instant // counts unless repaired is true
+	failure  error         // of the last round, unless one was won since
+	retry    *backoff.ExponentialBackOff
 
-	asking     bool // the round that the watchdog started is unanswered
-	final      bool // a fixed lease is confirmed to its end
-	repaired   bool
-	warnedLow  bool
-	warnedLong bool
-	forgotten  bool
+	asking      bool // the round that the watchdog started is unanswered
+	provisional bool // no round has been won since a provisional grant
+	final       bool // a fixed lease is confirmed to its end
+	repaired    bool
+	warnedLow   bool
+	warnedLong  bool
+	forgotten   bool
 
 	slot slot // guarded by dog.mu
 }
@@ -102,6 +113,23 @@ func (l *Lease) Until() time.Time {
 		deadline = now.Add(now.Until(deadline))
 	}
 	return deadline.Time()
+}
+
+// Confirmed is when validity runs out if nothing renews or ends the lease, or would have.
+func (l *Lease) Confirmed() time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.until.Add(l.cutShort).Time()
+}
+
+// RepairIn has the holder asked to repair the lock after d at the latest.
+func (l *Lease) RepairIn(d time.Duration) {
+	_ = l.whileValid(func(now drift.Instant) {
+		if at := now.Add(min(d, l.interval()/2)); l.repaired || at.Before(l.repairAt) {
+			l.repaired, l.repairAt = false, at
+			l.schedule(now)
+		}
+	})
 }
 
 // End ends the lease, unless it has ended already, and returns the cause that stands.
@@ -146,7 +174,7 @@ func (l *Lease) whileValid(change func(now drift.Instant)) error {
 func (l *Lease) end(cause error, now drift.Instant) {
 	l.cause = cause
 	if !now.Reached(l.until) {
-		l.until = now
+		l.until, l.cutShort = now, now.Until(l.until)
 	}
 }
 
@@ -160,13 +188,14 @@ func (l *Lease) deadline(now drift.Instant) drift.Instant {
 	return l.until
 }
 
-// lapse explains why validity ran out.
+// lapse explains why validity ran out. It does not wrap the failure: an error that says
+// "try again" must not come from a lease under which work may have been done.
 func (l *Lease) lapse() error {
 	switch {
 	case l.final:
 		return fmt.Errorf("%w: its fixed lease ran out", ErrLost)
 	case l.failure != nil:
-		return fmt.Errorf("%w: not renewed in time: %w", ErrLost, l.failure)
+		return fmt.Errorf("%w: not renewed in time: %s", ErrLost, l.failure.Error())
 	default:
 		return fmt.Errorf("%w: not renewed in time; the process may have been paused", ErrLost)
 	}

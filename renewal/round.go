@@ -26,6 +26,7 @@ func (l *Lease) Begin(atLeast time.Duration) (Round, error) {
 		round = l.round(now)
 		if atLeast > 0 && drift.Cover(atLeast) > round.TTL {
 			round.TTL, round.prolong = drift.Cover(atLeast), true
+			l.longest = max(l.longest, round.TTL)
 		}
 	})
 	return round, err
@@ -47,16 +48,10 @@ func (l *Lease) ttl(now drift.Instant) time.Duration {
 // has ended meanwhile, whose cause it returns.
 func (r Round) Won() error {
 	l := r.lease
-	var ttl time.Duration
-	err := l.whileValid(func(now drift.Instant) {
+	return l.whileValid(func(now drift.Instant) {
 		l.confirm(r)
 		l.schedule(now)
-		ttl = l.ttl(now)
 	})
-	if err == nil {
-		l.holder.Repair(ttl)
-	}
-	return err
 }
 
 // confirm applies a won round.
@@ -70,7 +65,7 @@ func (l *Lease) confirm(r Round) {
 	l.final = l.terms.Fixed && !r.start.Add(min(r.TTL, guard)).Before(l.expires.Add(-time.Millisecond))
 	interval := l.interval()
 	l.renewAt = r.start.Add(interval).Truncate(min(interval/16, maxGrid) + 1)
-	l.asking, l.warnedLow, l.failure, l.retry = false, false, nil, nil
+	l.asking, l.provisional, l.warnedLow, l.failure, l.retry = false, false, false, nil, nil
 }
 
 // Failed reports that no majority confirmed, though one still might.

@@ -2,6 +2,7 @@ package renewal
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/quorumlock/quorumlock/drift"
@@ -16,6 +17,8 @@ const (
 	// firstRepair follows the grant once its rivals have withdrawn. A lock won on
 	// a bare majority would otherwise be lost to a single failure.
 	firstRepair = 100 * time.Millisecond
+	// firstRenewal follows a provisional grant. The shortest holds are over by then.
+	firstRenewal = 10 * time.Millisecond
 )
 
 var errOverdue = errors.New("no majority has answered the renewal")
@@ -46,7 +49,7 @@ func (l *Lease) visit(tick drift.Instant) {
 		l.holder.Repair(due.repair)
 	}
 	if due.overdue {
-		l.holder.Warn(RenewalFailed, errOverdue)
+		l.holder.Warn(RenewalFailed, l.overdue())
 	}
 	if due.low {
 		l.holder.Warn(ValidityLow, nil)
@@ -56,15 +59,26 @@ func (l *Lease) visit(tick drift.Instant) {
 	}
 }
 
+// overdue records why a round is unanswered, as far as the holder knows.
+func (l *Lease) overdue() error {
+	err := errOverdue
+	if trouble := l.holder.Trouble(); trouble != nil {
+		err = fmt.Errorf("%w: %w", errOverdue, trouble)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.asking {
+		l.failure = err
+	}
+	return err
+}
+
 func (l *Lease) plan(now drift.Instant) (due chores) {
 	if !l.final && now.Reached(l.renewAt) {
 		due.round, due.overdue = l.round(now), l.asking
-		if l.asking && l.failure == nil {
-			l.failure = errOverdue
-		}
 		l.asking, l.renewAt = true, now.Add(min(l.interval(), maxOverdue))
 	}
-	if !l.repaired && now.Reached(l.repairAt()) {
+	if !l.repaired && now.Reached(l.repairAt) {
 		l.repaired, due.repair = true, l.ttl(now)
 	}
 	if !l.final && !l.warnedLow && now.Reached(l.lowAt()) {
@@ -84,7 +98,7 @@ func (l *Lease) schedule(now drift.Instant) {
 		next = min(next, now.Until(l.renewAt))
 	}
 	if !l.repaired {
-		next = min(next, now.Until(l.repairAt()))
+		next = min(next, now.Until(l.repairAt))
 	}
 	if !l.final && !l.warnedLow {
 		next = min(next, now.Until(l.lowAt()))
@@ -100,10 +114,11 @@ func (l *Lease) schedule(now drift.Instant) {
 func (l *Lease) linger(now drift.Instant) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.forgotten || now.Reached(l.expires) {
+	// A round whose answers were lost may have prolonged the lock all the same.
+	if gone := drift.Later(l.expires, l.until.Add(l.longest)); l.forgotten || now.Reached(gone) {
 		l.dog.remove(l)
 	} else {
-		l.dog.book(l, now.Add(now.Until(l.expires)))
+		l.dog.book(l, now.Add(now.Until(gone)))
 	}
 }
 
@@ -114,12 +129,10 @@ func (l *Lease) interval() time.Duration {
 	return drift.Interval(l.terms.TTL, l.dog.guard)
 }
 
-func (l *Lease) repairAt() drift.Instant {
-	delay := min(l.interval()/2, firstRepair)
-	return l.granted.Add(delay).Truncate(delay/2 + 1)
-}
-
 func (l *Lease) lowAt() drift.Instant {
+	if l.provisional {
+		return l.until.Add(-drift.Interval(l.terms.Provisional, l.dog.guard))
+	}
 	return l.until.Add(-l.interval())
 }
 

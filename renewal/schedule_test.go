@@ -38,7 +38,8 @@ func TestFailedRoundsBackOffUntilTheLeaseLapses(t *testing.T) {
 		h := b.grant(renewed, refuse)
 		b.reach(time.Minute)
 		b.requireEnded(h, window, renewal.ErrLost)
-		require.ErrorIs(b, h.Err(), errDown)
+		require.ErrorContains(b, h.Err(), errDown.Error())
+		require.NotErrorIs(b, h.Err(), errDown, "a loss is not a failure to try again after")
 
 		rounds := h.called("Confirm")
 		delays := gaps(rounds)
@@ -87,16 +88,16 @@ func TestUnansweredRoundsAreSentAgain(t *testing.T) {
 	})
 }
 
-func TestRepairFollowsTheGrantAndEachWonRound(t *testing.T) {
+func TestRepairFollowsTheGrantAndTheReturnOfANode(t *testing.T) {
 	inBubble(t, func(b *bubble) {
 		h := b.grant(renewed, confirm)
-		b.reach(interval)
-		h.answerWith(refuse)
+		b.reach(time.Second)
+		b.dog.RepairAll()
 		b.reach(time.Minute)
 		repairs := h.called("Repair")
 		require.Len(b, repairs, 2)
 		b.requireBetween(49*time.Millisecond, repairs[0].at, 100*time.Millisecond)
-		require.Equal(b, h.called("Confirm")[0].at, repairs[1].at)
+		b.requireBetween(time.Second, repairs[1].at, 1100*time.Millisecond)
 		require.Equal(b, []time.Duration{ttl, ttl}, []time.Duration{repairs[0].ttl, repairs[1].ttl})
 	})
 }

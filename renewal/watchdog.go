@@ -1,7 +1,9 @@
 package renewal
 
 import (
+	"cmp"
 	"container/heap"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,6 +23,7 @@ const (
 type Watchdog struct {
 	guard, longHold time.Duration
 	stop, stopped   chan struct{}
+	repair          chan struct{}
 
 	mu     sync.Mutex // taken after a Lease's
 	agenda agenda
@@ -37,26 +40,50 @@ func NewWatchdog(guard, longHold time.Duration) *Watchdog {
 		longHold: longHold,
 		stop:     make(chan struct{}),
 		stopped:  make(chan struct{}),
+		repair:   make(chan struct{}, 1),
 		timer:    time.NewTimer(maxSleep),
 	}
 	go w.run()
 	return w
 }
 
-// Watch makes l the lease of a lock whose first round was sent after start and
-// has been won. It reports false, and leaves l unused, if the window has closed.
+// Watch makes l the lease of a lock whose winning round was sent after start. It
+// reports false, and leaves l unused, if the window has closed.
 func (w *Watchdog) Watch(l *Lease, holder Holder, terms Terms, start drift.Instant) bool {
-	now := drift.Now()
-	if now.Since(start) >= drift.Window(terms.TTL, w.guard) {
+	now, ttl := drift.Now(), cmp.Or(terms.Provisional, terms.TTL)
+	if now.Since(start) >= drift.Window(ttl, w.guard) {
 		return false
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.dog, l.holder, l.terms = w, holder, terms
 	l.granted, l.until, l.expires = now, start, start
-	l.confirm(Round{TTL: terms.TTL, start: start, prolong: true})
+	l.confirm(Round{TTL: ttl, start: start, prolong: true})
+	if !terms.Fixed {
+		l.longest = terms.TTL
+	}
+	if terms.Provisional > 0 {
+		l.provisional, l.final = true, false
+		l.expires, l.renewAt = now.Add(terms.TTL), now.Add(min(firstRenewal, ttl/8))
+	}
+	delay := min(l.interval()/2, firstRepair)
+	l.repairAt = now.Add(delay).Truncate(delay/2 + 1)
 	l.schedule(now)
 	return true
+}
+
+// RepairAll has every lease repaired, because a node has come back. It does not block.
+func (w *Watchdog) RepairAll() {
+	select {
+	case w.repair <- struct{}{}:
+	default:
+	}
+}
+
+func (w *Watchdog) leases() []*Lease {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.agenda)
 }
 
 // Stop ends the goroutine, and returns the holders of the leases that are valid
@@ -64,11 +91,9 @@ func (w *Watchdog) Watch(l *Lease, holder Holder, terms Terms, start drift.Insta
 func (w *Watchdog) Stop() []Holder {
 	close(w.stop)
 	<-w.stopped
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	holders := make([]Holder, len(w.agenda))
-	for i, l := range w.agenda {
-		holders[i] = l.holder
+	var holders []Holder
+	for _, l := range w.leases() {
+		holders = append(holders, l.holder)
 	}
 	return holders
 }
@@ -80,6 +105,10 @@ func (w *Watchdog) run() {
 		select {
 		case <-w.stop:
 			return
+		case <-w.repair:
+			for _, l := range w.leases() {
+				l.RepairIn(firstRepair / 2)
+			}
 		case <-w.timer.C:
 		}
 		tick = w.tickAfter(tick)

@@ -35,76 +35,131 @@ const (
 	closed
 )
 
-// Health is whether a node's answers count.
+// Health is what a node last said of itself, or why it said nothing.
 type Health struct {
-	// Err is why the node does not answer, if it does not.
-	Err     error
-	Server  uint64
-	VotesIn time.Duration
+	Stamp
+	Err error
+}
+
+// Answers reports whether the node serves this client.
+func (h Health) Answers() bool {
+	return h.Err == nil && h.Standing != nil
 }
 
 func (h Health) same(other Health) bool {
-	return h.Server == other.Server && (h.VotesIn > 0) == (other.VotesIn > 0) &&
-		(h.Err == nil) == (other.Err == nil) && Permanent(h.Err) == Permanent(other.Err)
+	if !h.Answers() || !other.Answers() {
+		return (h.Err == nil) == (other.Err == nil) && Permanent(h.Err) == Permanent(other.Err) && h.Answers() == other.Answers()
+	}
+	if h.Version != other.Version {
+		return false
+	}
+	wait, _ := h.Roster().VotesIn()
+	otherWait, _ := other.Roster().VotesIn()
+	return (wait > 0) == (otherWait > 0)
 }
 
 // Config describes a node to Start. Its functions must not block.
 type Config struct {
-	// Index is the node's bit in a Set, and comes back in its answers.
+	// Index is the node's place in its client's list, and comes back with its answers.
 	Index     int
 	Transport Transport
-	// Subscription.Ready is also called when wake-ups stop.
+	// Subscription.Ready is also called when messages stop.
 	Subscription Subscription
-	// Changed is called when the node's health changes.
+	// Changed is called when the node's health changes, one call at a time.
 	Changed func(Health)
 }
 
 // A Node sends operations to one server, in order, and reconnects by itself.
 type Node struct {
 	config    Config
-	bit       Set
+	bit       uint32
+	alive     context.Context
 	cancel    context.CancelFunc
 	running   sync.WaitGroup
 	redial    chan struct{} // cuts short the pause before the next dial
 	listening atomic.Bool
 	timing    timing
+	operator  operator
 
-	mu      sync.Mutex
-	work    sync.Cond // senders wait here
-	drained sync.Cond // and Flush here
-	phase   phase
-	err     error // why the phase is down or closed
-	health  Health
-	outbox  outbox
-	session *session // while up
+	reporting sync.Mutex // is held while Changed runs, which keeps those calls in order
+	health    Health
+
+	mu       sync.Mutex
+	work     sync.Cond // senders wait here
+	changed  sync.Cond // and all others here, for the end of a call or of a phase
+	phase    phase
+	err      error // why the last connection or dial failed
+	failures int   // how often the phase has become down
+	outbox   outbox
+	session  *session // while up
+	// borrowers wait for the connection, and go before the senders.
+	borrowers int
 }
 
-// Start returns a node that connects in the background.
-func Start(config Config) *Node {
-	ctx, cancel := context.WithCancel(context.Background())
-	n := &Node{config: config, bit: 1 << config.Index, cancel: cancel, redial: make(chan struct{}, 1)}
-	n.work.L, n.drained.L, n.outbox.bit = &n.mu, &n.mu, n.bit
-	n.running.Go(func() { n.run(ctx) })
+// New returns a node that has yet to be started.
+func New(config Config) *Node {
+	n := &Node{config: config, bit: 1 << config.Index, redial: make(chan struct{}, 1)}
+	n.alive, n.cancel = context.WithCancel(context.Background())
+	n.work.L, n.changed.L, n.outbox.bit = &n.mu, &n.mu, n.bit
+	n.operator.slots = make(chan struct{}, maxCalls)
 	return n
 }
 
-// Listening reports whether the node delivers wake-ups.
+// Start connects in the background.
+func (n *Node) Start() {
+	n.running.Go(func() { n.run(n.alive) })
+}
+
+// Listening reports whether the node delivers messages.
 func (n *Node) Listening() bool {
 	return n.listening.Load()
 }
 
-// Flush waits until the node has been sent every Release and Leave, or cannot be.
-func (n *Node) Flush() {
+// Redial replaces the connection, in case the node's address has come to mean another server.
+func (n *Node) Redial() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for n.phase < down && (n.outbox.owes() || (n.session != nil && n.session.calls > 0)) {
-		n.drained.Wait()
+	if n.session != nil {
+		n.session.fail(errRedial)
+	}
+}
+
+// Flush waits until the node has run every Release, or ctx ends. It reports which.
+func (n *Node) Flush(ctx context.Context) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.hurry()
+	n.await(ctx, func() bool { return !n.outbox.owes() })
+	return !n.outbox.owes()
+}
+
+// await waits, with the lock held, until done is true or ctx ends.
+func (n *Node) await(ctx context.Context, done func() bool) {
+	defer context.AfterFunc(ctx, func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.changed.Broadcast()
+	})()
+	for !done() && ctx.Err() == nil {
+		n.changed.Wait()
+	}
+}
+
+// hurry has a node that is down dialled now.
+func (n *Node) hurry() {
+	if n.phase == down {
+		select {
+		case n.redial <- struct{}{}:
+		default:
+		}
 	}
 }
 
 // Close fails what is still queued with ErrClosed and stops every goroutine.
 func (n *Node) Close() {
+	n.operator.mu.Lock() // No operator's call starts after this.
 	n.cancel()
+	n.operator.mu.Unlock()
 	n.running.Wait()
 	n.enter(closed, ErrClosed)
 }
@@ -138,7 +193,7 @@ func (n *Node) connect(ctx context.Context) (Conn, error) {
 	}
 	defer context.AfterFunc(ctx, conn.Close)()
 	n.timing.reset()
-	if _, err := n.call(conn, nil, nil); broken(err) {
+	if _, err := n.call(conn, nil, nil); Broken(err) {
 		conn.Close()
 		return nil, err
 	}
@@ -151,9 +206,10 @@ func (n *Node) serve(ctx context.Context, conn Conn) error {
 	defer fail(nil)
 	s := &session{conn: conn, fail: fail}
 	n.mu.Lock()
-	n.phase, n.err, n.session = up, nil, s
+	n.phase, n.session = up, s
 	n.outbox.repay()
 	n.addSender(s)
+	n.changed.Broadcast()
 	n.mu.Unlock()
 	s.running.Go(func() { n.listen(ctx, s) })
 
@@ -168,13 +224,14 @@ func (n *Node) serve(ctx context.Context, conn Conn) error {
 	n.mu.Lock()
 	n.session = nil
 	n.work.Broadcast()
+	n.changed.Broadcast()
 	n.mu.Unlock()
 	conn.Close()
 	s.running.Wait()
 	return context.Cause(ctx)
 }
 
-// listen keeps a second connection for wake-ups. Its end is also the first sign
+// listen keeps a second connection for messages. Its end is also the first sign
 // that an idle node has restarted.
 func (n *Node) listen(ctx context.Context, s *session) {
 	subscription := n.config.Subscription
@@ -190,7 +247,7 @@ func (n *Node) listen(ctx context.Context, s *session) {
 			pauses.Reset()
 		}
 		pause := pauses.NextBackOff()
-		if broken(err) {
+		if Broken(err) {
 			n.mu.Lock()
 			s.touch = true
 			n.work.Signal()
@@ -211,24 +268,29 @@ func (n *Node) enter(next phase, err error) {
 	n.phase, n.err = next, err
 	if next != connecting {
 		failed = n.outbox.abandon()
+		n.failures++
 	}
-	n.drained.Broadcast()
+	n.changed.Broadcast()
 	n.mu.Unlock()
-	for _, p := range failed {
-		n.answer(p.op, Answer{Err: err})
-	}
 	if next == down {
 		n.timing.reset()
 		n.report(Health{Err: err})
 	}
+	for _, p := range failed {
+		n.answer(p.op, Answer{Err: err})
+	}
 }
 
 func (n *Node) report(health Health) {
-	n.mu.Lock()
+	n.reporting.Lock()
+	defer n.reporting.Unlock()
+	// Calls that overlap can return out of order.
+	if health.Answers() && n.health.Answers() && health.ID == n.health.ID && health.Now < n.health.Now &&
+		n.health.Now-health.Now < heartbeat.Microseconds() {
+		return
+	}
 	changed := !n.health.same(health)
-	n.health = health
-	n.mu.Unlock()
-	if changed {
+	if n.health = health; changed {
 		n.config.Changed(health)
 	}
 }

@@ -16,7 +16,7 @@ const (
 // A parcel is an operation on its way to one node.
 type parcel struct {
 	op *Op
-	// first marks the write before which the node had nothing of the claim.
+	// first marks the take before which the node had nothing of the claim.
 	first bool
 	// resent marks an operation that may have run already, on a connection that was reset.
 	resent bool
@@ -24,10 +24,15 @@ type parcel struct {
 
 // An outbox holds one node's unsent operations. Its owner's lock guards it.
 type outbox struct {
-	bit            Set
+	bit            uint32
 	urgent, normal []parcel
-	sweepAt        int
-	// debts are the undo operations that the node could not be given (P8). Nothing
+	// deferred wait for the answer to their claim's last take, since calls that are
+	// under way together have no order.
+	deferred []parcel
+	// releasing counts the releases that are queued or under way.
+	releasing int
+	sweepAt   int
+	// debts are the releases that the node could not be given (P8). Nothing
 	// is written to a node that is down or failing, so they are bounded by what it held.
 	debts []debt
 }
@@ -39,19 +44,19 @@ type debt struct {
 
 // moot reports whether op has lost its purpose, and needs no answer.
 func moot(op *Op) bool {
-	return !op.Kind.undoes() && op.Claim.ended.Load()
+	return op.Kind != Release && op.Claim.ended.Load()
 }
 
 // needless reports whether op concerns a claim that the node never got.
 func (o *outbox) needless(op *Op) bool {
-	return !op.Kind.writes() && op.Claim.sent.Load()&o.bit == 0
+	return !op.Kind.Takes() && op.Claim.sent.Load()&o.bit == 0
 }
 
 func (o *outbox) len() int {
 	return len(o.urgent) + len(o.normal)
 }
 
-// add fails if the outbox is full. Routine and undo operations always fit, being
+// add fails if the outbox is full. Routine operations and releases always fit, being
 // bounded by the takes before them.
 func (o *outbox) add(op *Op) error {
 	if o.len() >= o.sweepAt {
@@ -69,11 +74,19 @@ func (o *outbox) add(op *Op) error {
 		if backlog.Or(o.bit)&o.bit != 0 {
 			return errBehind
 		}
-	case !op.Kind.undoes() && len(*lane) >= MaxQueued:
+	case op.Kind != Release && len(*lane) >= MaxQueued:
 		return ErrOverloaded
 	}
 	*lane = append(*lane, parcel{op: op})
+	o.count(op, +1)
 	return nil
+}
+
+// count follows an operation from add until it is answered.
+func (o *outbox) count(op *Op, change int) {
+	if op.Kind == Release {
+		o.releasing += change
+	}
 }
 
 // removed makes room for the next routine operation like p.
@@ -90,18 +103,25 @@ func (o *outbox) pack(batch, unsent []parcel) (_, _ []parcel) {
 		taken := 0
 		for _, p := range *lane {
 			claim := p.op.Claim
-			// Calls under way have no order, so a claim waits for its last write.
-			if keys >= maxBatchKeys || (p.op.Kind != Renew && !moot(p.op) && claim.flying.Load()&o.bit != 0) {
+			if keys >= maxBatchKeys {
 				break
 			}
 			taken++
+			if p.op.Kind != Renew && !moot(p.op) && claim.flying.Load()&o.bit != 0 {
+				o.deferred = append(o.deferred, p)
+				continue
+			}
 			o.removed(p)
 			switch {
 			case moot(p.op):
 			case o.needless(p.op):
 				unsent = append(unsent, p)
+				o.count(p.op, -1)
 			default:
-				p.first = p.op.Kind.writes() && claim.sent.Or(o.bit)&o.bit == 0
+				if p.op.Kind.Takes() {
+					p.first = claim.sent.Or(o.bit)&o.bit == 0
+					claim.flying.Or(o.bit)
+				}
 				batch, keys = append(batch, p), keys+len(claim.Keys)
 			}
 		}
@@ -112,12 +132,14 @@ func (o *outbox) pack(batch, unsent []parcel) (_, _ []parcel) {
 			*lane = (*lane)[taken:]
 		}
 	}
-	for _, p := range batch {
-		if p.op.Kind.writes() {
-			p.op.Claim.flying.Or(o.bit)
-		}
-	}
 	return batch, unsent
+}
+
+// resume puts the deferred operations back, now that some take has been answered.
+func (o *outbox) resume() {
+	o.resend(o.deferred)
+	clear(o.deferred)
+	o.deferred = o.deferred[:0]
 }
 
 // resend puts parcels back at the front.
@@ -125,9 +147,9 @@ func (o *outbox) resend(parcels []parcel) {
 	o.normal = slices.Insert(o.normal, 0, parcels...)
 }
 
-// owe keeps an undo operation that failed, to send it when the node is back.
+// owe keeps a release that failed, to send it when the node is back.
 func (o *outbox) owe(op *Op) {
-	if op.Kind.undoes() && !o.needless(op) {
+	if op.Kind == Release && !o.needless(op) {
 		o.debts = append(o.debts, debt{Op{Terms: op.Terms, Claim: op.Claim}, time.Now()})
 	}
 }
@@ -140,20 +162,22 @@ func (o *outbox) repay() {
 		parcels = append(parcels, parcel{op: &d.op})
 	}
 	o.resend(parcels)
+	o.releasing += len(parcels)
 	o.debts = nil
 }
 
-// owes reports whether an undo operation is waiting to be sent.
+// owes reports whether some release has yet to run.
 func (o *outbox) owes() bool {
-	return slices.ContainsFunc(o.normal, func(p parcel) bool { return p.op.Kind.undoes() })
+	return o.releasing > 0 || len(o.debts) > 0
 }
 
 // abandon empties the outbox and returns what it held.
 func (o *outbox) abandon() []parcel {
-	all := slices.Concat(o.urgent, o.normal)
-	o.urgent, o.normal = nil, nil
+	all := slices.Concat(o.deferred, o.urgent, o.normal)
+	o.deferred, o.urgent, o.normal = nil, nil, nil
 	for _, p := range all {
 		o.removed(p)
+		o.count(p.op, -1)
 		o.owe(p.op)
 	}
 	return all

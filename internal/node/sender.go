@@ -44,7 +44,8 @@ func (n *Node) Submit(ops ...*Op) {
 			n.outbox.owe(op)
 			verdicts = append(verdicts, verdict{op: op, err: n.err})
 		default:
-			if err := n.enqueue(op); err != nil {
+			n.hurry()
+			if err := n.outbox.add(op); err != nil {
 				verdicts = append(verdicts, verdict{op: op, err: err})
 			}
 		}
@@ -59,20 +60,9 @@ func (n *Node) Submit(ops ...*Op) {
 	}
 }
 
-func (n *Node) enqueue(op *Op) error {
-	if n.phase == down {
-		select {
-		case n.redial <- struct{}{}:
-		default:
-		}
-	}
-	return n.outbox.add(op)
-}
-
 func (n *Node) answer(op *Op, answer Answer) {
 	if op.Sink != nil {
-		answer.Node = n.config.Index
-		op.Sink.Answer(answer)
+		op.Sink.Answer(n.config.Index, answer)
 	}
 }
 
@@ -109,7 +99,7 @@ func (n *Node) send(s *session) {
 		n.settle(s, batch, answers, err)
 		for i, p := range batch {
 			if p.op != nil {
-				answers[i].Server, answers[i].VotesIn = stamp.Server, stamp.VotesIn
+				answers[i].Stamp = stamp
 				n.answer(p.op, answers[i])
 			}
 		}
@@ -132,7 +122,7 @@ func (n *Node) next(s *session, batch, unsent []parcel, crowded bool) (_, _ []pa
 			n.mu.Lock()
 			continue
 		}
-		if window := n.timing.window(); s.calls < window {
+		if window := n.timing.window(); s.calls+n.borrowers < window {
 			batch, unsent = n.outbox.pack(batch, unsent)
 			if len(batch)+len(unsent) > 0 || s.touch {
 				s.touch = s.touch && !isCall(batch, unsent)
@@ -158,14 +148,52 @@ func isCall(batch, unsent []parcel) bool {
 
 func (n *Node) call(conn Conn, ops []*Op, answers []Answer) (Stamp, error) {
 	sent := time.Now()
-	stamp, err := conn.Run(ops, answers)
-	if err == nil {
-		n.timing.record(sent, stamp.Clock, time.Now())
+	stamp, err := conn.Run(ops, answers, n.timing.clock(sent))
+	if stamp.Standing != nil {
+		n.timing.record(sent, time.UnixMicro(stamp.Now), time.Now())
 	}
-	if !broken(err) {
-		n.report(Health{Err: err, Server: stamp.Server, VotesIn: stamp.VotesIn})
+	if stamp.Standing != nil || (err != nil && !Broken(err)) {
+		n.report(Health{Stamp: stamp, Err: err})
 	}
 	return stamp, err
+}
+
+// Borrow runs work on the connection that the locks use, in the place of one call.
+// If there is none, it waits for the outcome of a dial.
+func (n *Node) Borrow(ctx context.Context, work func(Conn) error) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.hurry()
+	n.borrowers++
+	failures := n.failures
+	free := func() bool { return n.session != nil && !n.session.failed && n.session.calls < n.timing.window() }
+	n.await(ctx, func() bool { return free() || n.failures != failures || n.phase == closed })
+	n.borrowers--
+	defer n.work.Signal()
+	s := n.session
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case !free():
+		return n.err
+	}
+	s.calls++
+	n.mu.Unlock()
+	err := work(s.conn)
+	n.mu.Lock()
+	s.touch = true // The work may have changed the node's standing.
+	n.finish(s, err)
+	return err
+}
+
+// finish records the end of a call.
+func (n *Node) finish(s *session, err error) {
+	if Broken(err) {
+		s.failed = true
+		s.fail(err)
+	}
+	s.calls--
+	n.changed.Broadcast()
 }
 
 // settle records what a call says of each claim. It takes out of batch what is to
@@ -173,10 +201,10 @@ func (n *Node) call(conn Conn, ops []*Op, answers []Answer) (Stamp, error) {
 func (n *Node) settle(s *session, batch []parcel, answers []Answer, err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	retry := broken(err) && !errors.Is(err, os.ErrDeadlineExceeded)
+	retry := Broken(err) && !errors.Is(err, os.ErrDeadlineExceeded)
 	var again []parcel
 	for i, p := range batch {
-		if p.op.Kind.writes() {
+		if p.op.Kind.Takes() {
 			p.op.Claim.flying.And(^n.bit)
 		}
 		switch {
@@ -184,52 +212,44 @@ func (n *Node) settle(s *session, batch []parcel, answers []Answer, err error) {
 			n.note(p, &answers[i])
 		case retry && !p.resent:
 			again, batch[i].op = append(again, parcel{op: p.op, resent: true}), nil
+			continue
 		default:
-			if p.first && !broken(err) {
+			if p.first && !Broken(err) {
 				p.op.Claim.sent.And(^n.bit)
 			}
 			n.outbox.owe(p.op)
 			answers[i] = Answer{Err: err}
 		}
+		n.outbox.count(p.op, -1)
 	}
-	if broken(err) {
-		n.outbox.resend(again)
-		s.failed = true
-		s.fail(err)
-	} else if err == nil && s.refused {
+	n.outbox.resume()
+	n.outbox.resend(again)
+	if err == nil && s.refused {
 		n.outbox.repay()
 	}
 	s.refused = err != nil
-	s.calls--
-	n.drained.Broadcast()
+	n.finish(s, err)
 }
 
 func (n *Node) note(p parcel, answer *Answer) {
 	claim := p.op.Claim
 	switch {
-	case p.op.Kind.undoes() && answer.Status == Failed:
+	case p.op.Kind == Release && answer.Status == Failed:
 		if claim.held.Load()&n.bit != 0 && !Permanent(answer.Err) {
 			n.outbox.owe(p.op)
 		}
-	case p.op.Kind.undoes():
+	case p.op.Kind == Release:
 		// Gone is news only from a node that had the lock before this release ran.
-		if answer.Status == Gone && p.resent {
+		if answer.Status == Gone && p.resent && p.op.TTL == 0 {
 			answer.Status = Done
 		} else if answer.Status == Gone && claim.held.Load()&n.bit == 0 {
 			answer.Status = Unsent
 		}
+	case answer.Status == Done:
+		claim.held.Or(n.bit)
 	case answer.Status == Gone:
 		claim.held.And(^n.bit)
-	case answer.Refused():
-		if p.first {
-			claim.sent.And(^n.bit)
-		}
-	default:
-		if !p.first {
-			claim.sent.Or(n.bit) // an earlier take in this batch may have been refused
-		}
-		if answer.Status == Done {
-			claim.held.Or(n.bit)
-		}
+	case answer.Refused() && !answer.Placed && p.first:
+		claim.sent.And(^n.bit)
 	}
 }

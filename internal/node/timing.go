@@ -27,6 +27,7 @@ type timing struct {
 	fastest time.Duration // on this connection; load cannot inflate it
 
 	calls, usual, offset atomic.Int64
+	heard                atomic.Bool // offset has been measured
 }
 
 func (t *timing) reset() {
@@ -62,6 +63,15 @@ func (t *timing) record(sent, clock, received time.Time) {
 	// far as that forces it, so it stays zero while the clocks agree.
 	offset := time.Duration(t.offset.Load())
 	t.offset.Store(int64(min(max(offset, clock.Sub(received)), clock.Sub(sent)+time.Microsecond)))
+	t.heard.Store(true)
+}
+
+// clock returns the node's time at now, or zero if that is not known.
+func (t *timing) clock(now time.Time) time.Time {
+	if !t.heard.Load() {
+		return time.Time{}
+	}
+	return now.Add(time.Duration(t.offset.Load()))
 }
 
 // window is how many calls may be under way at once.
@@ -74,7 +84,8 @@ func (n *Node) RoundTrip() time.Duration {
 	return time.Duration(n.timing.usual.Load())
 }
 
-// ClockOffset is how far the node's clock is known to be ahead of the client's.
-func (n *Node) ClockOffset() time.Duration {
-	return time.Duration(n.timing.offset.Load())
+// ClockOffset is how far the node's clock is known to be ahead of the client's. It
+// reports false if the node has never answered.
+func (n *Node) ClockOffset() (time.Duration, bool) {
+	return time.Duration(n.timing.offset.Load()), n.timing.heard.Load()
 }

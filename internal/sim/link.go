@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/quorumlock/quorumlock/internal/node"
+	"github.com/quorumlock/quorumlock/internal/redis"
 )
 
 // Timeout bounds each dial and each call, as it does on a real connection.
@@ -21,22 +22,29 @@ var (
 	errTimeout = fmt.Errorf("no answer in time: %w", os.ErrDeadlineExceeded)
 )
 
-// A Link is the way from one client to one node. It implements node.Transport.
+// A Link is the way from one client to one address. It implements node.Transport.
 type Link struct {
-	node   *Node
-	policy node.Policy
+	endpoint *redis.Endpoint
 
 	mu    sync.Mutex
+	node  *Node
 	route Route
 	epoch context.Context // ends at the next Reset
 	reset context.CancelFunc
 }
 
 // NewLink returns a link whose messages fare as route says.
-func NewLink(to *Node, policy node.Policy, route Route) *Link {
-	l := &Link{node: to, policy: policy, route: route, reset: func() {}}
+func NewLink(to *Node, policy redis.Policy, route Route) *Link {
+	l := &Link{endpoint: redis.NewEndpoint(policy, Timeout), node: to, route: route, reset: func() {}}
 	l.Reset()
 	return l
+}
+
+// Retarget makes new connections lead to another node, as a change of DNS does.
+func (l *Link) Retarget(to *Node) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.node = to
 }
 
 // Reroute changes what becomes of the messages sent from now on.
@@ -66,7 +74,7 @@ func (l *Link) Connect(ctx context.Context) (node.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c, nil
+	return session{l.endpoint.Open(c, redis.Dialect{}), c}, nil
 }
 
 func (l *Link) dial(ctx context.Context) (*conn, error) {
@@ -77,15 +85,15 @@ func (l *Link) dial(ctx context.Context) (*conn, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	c := &conn{link: l, life: l.node.currentLife()}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c := &conn{link: l, node: l.node, life: l.node.currentLife(), ops: make(chan []*node.Op, 1)}
 	switch {
 	case took >= Timeout:
 		return nil, errTimeout
 	case c.life.Err() != nil || fate.Reset > 0:
 		return nil, errRefused
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	c.open, c.close = context.WithCancelCause(l.epoch)
 	return c, nil
 }
@@ -97,10 +105,10 @@ func (l *Link) Listen(ctx context.Context, subscription node.Subscription) error
 		return err
 	}
 	defer c.Close()
-	wake := func(place string) {
+	deliver := func(message string) {
 		after(l.fate(nil).Reply, func() {
 			if c.open.Err() == nil {
-				subscription.Wake(place)
+				subscription.Deliver(l.endpoint.Message(redis.Dialect{}, message))
 			}
 		})
 	}
@@ -109,7 +117,7 @@ func (l *Link) Listen(ctx context.Context, subscription node.Subscription) error
 	for wanted := subscription.Wanted; ; wanted = nil {
 		select {
 		case <-wanted:
-			unsubscribe = l.node.subscribe(&listener{client: subscription.Client, wake: wake})
+			unsubscribe = c.node.subscribe(&listener{redis.Dialect{}.Channel(subscription.Client), deliver})
 			subscription.Ready()
 		case <-ctx.Done():
 			return ctx.Err()
@@ -121,37 +129,56 @@ func (l *Link) Listen(ctx context.Context, subscription node.Subscription) error
 	}
 }
 
+// A session lets its conn know which operations a script is for.
+type session struct {
+	node.Conn
+	conn *conn
+}
+
+func (s session) Run(ops []*node.Op, answers []node.Answer, clock time.Time) (node.Stamp, error) {
+	s.conn.ops <- slices.Clone(ops)
+	return s.Conn.Run(ops, answers, clock)
+}
+
+// A conn implements redis.Wire.
 type conn struct {
 	link  *Link
+	node  *Node
 	life  context.Context // of the process at the other end
 	open  context.Context
 	close context.CancelCauseFunc
+	ops   chan []*node.Op // from Run to the Eval that follows it
 }
 
-// Close implements node.Conn.
 func (c *conn) Close() {
 	c.close(errReset)
 }
 
-// Run implements node.Conn.
-func (c *conn) Run(ops []*node.Op, answers []node.Answer) (node.Stamp, error) {
+func (c *conn) Eval(script *redis.Script, args []string) (redis.Value, error) {
+	request := call{script: script, args: slices.Clone(args)}
+	select {
+	case request.ops = <-c.ops:
+	default:
+	}
 	if c.life.Err() != nil {
 		c.Close()
 	}
 	if c.open.Err() != nil {
-		return node.Stamp{}, context.Cause(c.open)
+		return redis.Value{}, context.Cause(c.open)
 	}
-	l, executed, replies := c.link, make(chan struct{}), make(chan reply, 1)
-	ops = slices.Clone(ops)
-	fate := l.fate(ops)
+	type reply struct {
+		value redis.Value
+		err   error
+	}
+	executed, replies, fate := make(chan struct{}), make(chan reply, 1), c.link.fate(request.ops)
 	after(fate.Request, func() {
-		l.node.receive(c.life, l.policy, ops, func(r reply) {
+		c.node.receive(c.life, request, func(value redis.Value, err error) {
 			close(executed)
-			after(fate.Reply, func() { replies <- r })
+			after(fate.Reply, func() { replies <- reply{value, err} })
 		})
 	})
 	if fate.Echo > 0 {
-		after(fate.Echo, func() { l.node.receive(l.node.currentLife(), l.policy, ops, func(reply) {}) })
+		after(fate.Echo, func() { c.node.receive(c.node.currentLife(), request, func(redis.Value, error) {}) })
 	}
 	limit, failure := Timeout, errTimeout
 	if fate.Reset > 0 {
@@ -162,10 +189,9 @@ func (c *conn) Run(ops []*node.Op, answers []node.Answer) (node.Stamp, error) {
 	for died := c.life.Done(); ; died = nil {
 		select {
 		case r := <-replies:
-			copy(answers, r.answers)
-			return r.stamp, r.err
+			return r.value, r.err
 		case <-c.open.Done():
-			return node.Stamp{}, context.Cause(c.open)
+			return redis.Value{}, context.Cause(c.open)
 		case <-died:
 			select {
 			case <-executed: // the reply is on its way, and outlives its node

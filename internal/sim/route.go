@@ -23,7 +23,7 @@ type Fate struct {
 	Echo time.Duration
 }
 
-// A Route decides the fate of each call. Dials, wake-ups and empty calls have no
+// A Route decides the fate of each call. Dials, messages and empty calls have no
 // ops. A link calls its route from one goroutine at a time.
 type Route func(ops []*node.Op) Fate
 
@@ -41,6 +41,8 @@ type Weather struct {
 	Trouble float64
 	// Lag is the longest that a message or its copy is held up.
 	Lag time.Duration
+	// Once means that no message comes twice, as over TCP.
+	Once bool
 }
 
 // Route returns a route that draws each fate from seed.
@@ -64,7 +66,7 @@ func (w Weather) Route(seed uint64) Route {
 		if random.Float64() < w.Trouble {
 			fate.Reset = upTo(4 * w.Delay)
 		}
-		if random.Float64() < w.Trouble {
+		if random.Float64() < w.Trouble && !w.Once {
 			fate.Echo = lag()
 		}
 		return fate

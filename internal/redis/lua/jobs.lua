@@ -1,0 +1,82 @@
+-- Reads the arguments of the operations that batch.lua has left, and runs them.
+
+local function decodeTerms(group)
+  local kind, mode, width, permits, permit, holds, age, turn, serial, flags, heir =
+    match(ARGV[group + 4], '^(%a+) (%a+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%a*) (.*)$')
+  local function flag(letter)
+    return find(flags, letter, 1, true) and true or nil
+  end
+  return {
+    kind = kind, mode = mode, width = tonumber(width), ttl = tonumber(ARGV[group + 2]), label = ARGV[group + 3],
+    permits = mode == 'permit' and tonumber(permits) or nil, permit = mode == 'permit' and tonumber(permit) or nil,
+    holds = holds, age = tonumber(age), turn = tonumber(turn), serial = serial, heir = heir ~= '' and heir or nil,
+    places = flag('p'), tries = flag('t'), listens = flag('l'), fair = flag('f'), keeps = flag('k'), displaces = flag('d'),
+  }
+end
+
+-- usable returns a token that a client proposes, or 0 if it is so far ahead of this
+-- node's clock that a restart would not outlast it.
+local function usable(token)
+  token = tonumber(token)
+  return token <= now + MAX_LEAD and token or 0
+end
+
+-- readOp fills op with the arguments that start at `at`, and returns where they end.
+-- They are the owner; a token, unless op renews; and each key, with its bucket in a take.
+local function readOp(op, at)
+  local takes = op.kind ~= 'renew' and op.kind ~= 'release'
+  op.owner, op.keys, op.buckets, at = ARGV[at], {}, takes and {}, at + 1
+  if op.kind ~= 'renew' then
+    op.token, op.proposal, at = ARGV[at], usable(ARGV[at]), at + 1
+  end
+  for i = 1, op.width do
+    op.keys[i], at = ARGV[at], at + 1
+    if takes then
+      op.buckets[i], at = ARGV[at], at + 1
+    end
+  end
+  op.ticket = takes and (op.kind ~= 'restore' and ticketOf(op.owner) or 0)
+  return at
+end
+
+-- bury refuses whatever may still arrive on a connection that the client has lost (P8).
+local function bury(op)
+  store(op.owner, 'closed', '', op.ttl)
+  return 1
+end
+
+local OPERATIONS = { take = take, settle = take, restore = take, renew = renew, release = release, bury = bury }
+
+local function runJobs(jobs, vacated, reply)
+  -- The queues are served last, so that a take in this batch has its turn in them.
+  local due, proposals, op = {}, {}, nil
+  local function vacate(key, proposal)
+    if not proposals[key] then
+      due[#due + 1] = key
+    end
+    proposals[key] = math.max(proposals[key] or 0, proposal or op.proposal)
+  end
+  for _, at in ipairs(vacated) do
+    local owner, token, key = ARGV[at], ARGV[at + 1], ARGV[at + 2]
+    pcall(dropPlace, key, owner)
+    vacate(key, usable(token))
+    changed[key] = true
+  end
+  for _, job in ipairs(jobs) do
+    local group, at, last, answer = unpack(job)
+    op = decodeTerms(group)
+    while at <= last do
+      at = readOp(op, at)
+      local ok, result = pcall(OPERATIONS[op.kind], op, vacate)
+      reply[answer], answer = ok and result or { 'failed', type(result) == 'table' and result.err or result }, answer + 1
+    end
+  end
+  for _, key in ipairs(due) do
+    pcall(serve, key, proposals[key])
+  end
+  for key, really in pairs(changed) do
+    if really then
+      pcall(tellWatchers, key)
+    end
+  end
+end

@@ -1,0 +1,105 @@
+package redis_test
+
+import (
+	"time"
+
+	"github.com/quorumlock/quorumlock/internal/node"
+)
+
+// held has a take x, and the others wait for it.
+func (s *subject) held(waiters ...step) {
+	s.t.Helper()
+	s.run(take(a, "x").gets(granted(soon)))
+	for _, waiter := range waiters {
+		s.run(waiter.gets(busy(a, 2*hour).andWaits()))
+	}
+}
+
+// deaf is an owner whose client has no subscription, with the earliest ticket.
+var deaf = node.NewOwner("deaf", 3e15, 1)
+
+var queueCases = cases{
+	"a release grants to the earliest ticket, with the token that it proposes": func(s *subject) {
+		s.held(take(c, "x").waits(), take(b, "x").waits())
+		s.run(release(d, "x").gets(gone))
+		s.told()
+		s.run(release(a, "x").token(soon + 7).gets(done))
+		s.told(grant(b, soon+7))
+		s.holds("x", 0, b) // It lasts no longer than its place would have.
+		s.run(take(b, "x").waits().gets(granted(soon + 7)))
+		s.holds("x", 2*hour, b)
+	},
+	"a release gives up a place": func(s *subject) {
+		s.held(take(b, "x").waits(), take(c, "x").waits())
+		s.run(release(b, "x").gets(gone), release(a, "x").gets(done))
+		s.told(grant(c, soon+1))
+	},
+	"a take in the batch of the release has its turn by its ticket": func(s *subject) {
+		s.held(take(c, "x").waits())
+		s.batch(release(a, "x").gets(done), take(b, "x").waits().gets(granted(soon+1)))
+		s.told()
+		s.batch(release(b, "x").gets(done), take(d, "x").waits().gets(busy(c, 0).andWaits()))
+		s.told(grant(c, soon+2))
+	},
+	"a lock that has expired goes to its first waiter, whoever asks": func(s *subject) {
+		s.held(take(b, "x").waits())
+		s.run(release(a, "x").ttl(time.Second / 10).gets(done))
+		time.Sleep(time.Second / 5)
+		s.run(take(c, "x").gets(busy(b, 0)))
+		s.told(grant(b, soon+1))
+	},
+	"the readers at the front are granted together": func(s *subject) {
+		s.held(take(b, "x").shared().waits(), take(c, "x").shared().waits(), take(d, "x").waits(), take(e, "x").shared().waits())
+		s.run(release(a, "x").gets(done))
+		s.told(grant(b, soon+1), grant(c, soon+1))
+		s.run(take(owner(9), "x").shared().gets(queued(d)), release(d, "x").gets(gone))
+		s.told(grant(e, soon+1))
+	},
+	"a waiter that has stopped listening is passed over, unless it is fair": func(s *subject) {
+		s.held(take(deaf, "x").waits(), take(b, "x").waits())
+		s.run(release(a, "x").gets(done))
+		s.told(grant(b, soon+2))
+		s.run(take(deaf, "x").waits().fair().gets(busy(b, 0).andWaits()), release(b, "x").gets(done))
+		s.holds("x", 0, deaf)
+	},
+	"a waiter that polls finds its grant": func(s *subject) {
+		s.held(take(deaf, "x").polls())
+		s.run(release(a, "x").gets(done), take(deaf, "x").polls().gets(granted(soon+1)))
+	},
+	"only the earliest of several tries is not behind": func(s *subject) {
+		s.run(
+			take(c, "x").tries().gets(granted(soon)), take(d, "x").tries().gets(busy(c, 2*hour).andIsBehind()),
+			take(a, "x").tries().gets(busy(c, 2*hour).andWaits()), take(b, "x").tries().gets(busy(c, 2*hour).andIsBehind()),
+		)
+	},
+	"a holder that restores its entry goes before every waiter": func(s *subject) {
+		s.held(take(b, "x").waits(), restore(e, "x").token(soon-5).polls())
+		s.run(release(a, "x").gets(done), restore(e, "x").token(soon-5).gets(granted(soon-5)))
+	},
+	"a waiter for several names is summoned, and has one turn": func(s *subject) {
+		s.held(take(b, "x", "y").waits().turn(time.Second / 4))
+		s.run(release(a, "x").gets(done), take(c, "x").gets(queued(b)))
+		s.told(b)
+		time.Sleep(time.Second / 3)
+		s.run(take(c, "x").gets(granted(soon + 1)))
+	},
+	"a waiter for several names keeps none from a holder that came before it": func(s *subject) {
+		s.held(take(b, "x", "y").waits())
+		s.run(take(c, "y").gets(granted(soon)))
+	},
+	"it keeps the free ones against a holder that came after it": func(s *subject) {
+		patient := node.NewOwner(listener, s.epoch-tokenHour, 1)
+		s.held(take(patient, "x", "y").waits())
+		s.run(take(c, "y").gets(queued(patient)))
+	},
+	"a watcher hears of each change, and keeps nobody waiting": func(s *subject) {
+		_, err := s.conn.Watch("x", listener, hour)
+		s.NoError(err)
+		for _, change := range []step{take(a, "x").tries().gets(granted(soon)), settle(a, "x").token(soon + 1).gets(granted(soon + 1)), release(a, "x").gets(done)} {
+			s.run(change)
+			s.told("x")
+		}
+		s.run(take(a, "y").gets(granted(soon)), renew(a, "y").gets(done))
+		s.told()
+	},
+}

@@ -1,0 +1,126 @@
+package waitq
+
+import "time"
+
+const (
+	// RefreshEvery is how often a place is refreshed, which also finds a grant whose
+	// message was lost. It is a third of a place's life.
+	RefreshEvery = 1500 * time.Millisecond
+	// MaxPoll is the longest pause where no message can be expected.
+	MaxPoll = 60 * time.Millisecond
+	// Starving is how long a waiter polls before it takes a place too. To take one at
+	// once would leave the lock idle between its polls.
+	Starving = time.Second
+
+	// minPatience covers the scheduling of the processes at both ends of a round trip.
+	minPatience = 2 * time.Millisecond
+	// sightings is how many rounds in a row show a holder to be one, and not a rival
+	// that is about to give way.
+	sightings = 3
+	// maxTrying bounds a try that no rule has settled.
+	maxTrying = 3 * RefreshEvery
+)
+
+// An Action is what a waiter does next.
+type Action uint8
+
+// The actions.
+const (
+	// Wait for news, until the time that comes with it.
+	Wait Action = iota
+	// Refresh repeats the take, which keeps its place and its entries.
+	Refresh
+	// Retry gives up the entries and takes again with the same ticket. The nodes hand
+	// each to an earlier waiter if there is one, and otherwise hand it straight back.
+	// So the earliest ticket wins a split.
+	Retry
+	// GiveUp ends a try: others have the lock, or are ahead.
+	GiveUp
+)
+
+// A Refusal is the state of a round that a majority has answered, and has not granted.
+type Refusal struct {
+	// Parts is how many nodes keep room for the waiter, too few as they are. Messages
+	// is how many of those have said so since their answer.
+	Parts, Messages int
+	// Hinted means that a node advises asking again, and Moves that a majority has
+	// room at another permit.
+	Hinted, Moves bool
+	// Behind means that no majority is left once those who came earlier are served.
+	Behind bool
+	// Blocker is who is firmly in the way, if anybody is.
+	Blocker string
+	// Left is how soon the obstacle may end by itself.
+	Left time.Duration
+	// Polls means that no message can be expected.
+	Polls bool
+	// RoundTrip is how long a majority takes to answer.
+	RoundTrip time.Duration
+}
+
+// A Pace times the rounds of one lock call. Times count from the call's arrival.
+type Pace struct {
+	// Tries is set for a call that does not wait for a holder.
+	Tries bool
+
+	refused  bool          // the current round has been, since `since`
+	since    time.Duration // or since its latest message
+	messages int
+	rounds   int // in a row without news
+	blocker  string
+	sighted  int // rounds in a row that had blocker
+}
+
+// Begin records that a new round has been sent.
+func (p *Pace) Begin() {
+	p.refused, p.messages = false, 0
+}
+
+// Step returns what follows from r at the time now.
+func (p *Pace) Step(now time.Duration, r Refusal) (_ Action, until time.Duration) {
+	if !p.refused || r.Messages > p.messages {
+		if r.Messages > p.messages {
+			p.rounds = 0
+		}
+		p.refused, p.since, p.messages = true, now, r.Messages
+	}
+	action := Refresh
+	switch until = p.since + p.pause(r); {
+	case p.Tries && r.Behind:
+		return GiveUp, 0
+	case r.Moves:
+		action = Retry
+	case r.Hinted:
+	case now < until:
+		return Wait, until
+	case p.Tries && (p.sight(r.Blocker) >= sightings || now >= maxTrying):
+		return GiveUp, 0
+	default:
+		if p.rounds++; r.Parts > 0 {
+			action = Retry
+		}
+	}
+	return action, 0
+}
+
+// pause is how long to wait for news. Where the rest of a grant may be on its way, or
+// a split may be about to resolve, that starts at a round trip and doubles.
+func (p *Pace) pause(r Refusal) time.Duration {
+	patience, limit := r.RoundTrip+minPatience, RefreshEvery
+	if r.Polls || p.Tries {
+		limit = max(MaxPoll, patience)
+	}
+	pause := limit
+	if r.Parts > 0 || limit < RefreshEvery {
+		pause = min(patience<<min(p.rounds, 10), limit)
+	}
+	return min(pause, max(r.Left+time.Millisecond, minPatience))
+}
+
+func (p *Pace) sight(blocker string) int {
+	if blocker == "" || blocker != p.blocker {
+		p.blocker, p.sighted = blocker, 0
+	}
+	p.sighted++
+	return p.sighted
+}

@@ -1,0 +1,204 @@
+package redlock
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/quorumlock/quorumlock/drift"
+	"github.com/quorumlock/quorumlock/internal/nodeset"
+	"github.com/quorumlock/quorumlock/quorum"
+)
+
+// spentMargin is how much longer than its ticket the record of its use lasts, which
+// covers the time that the handover took to arrive.
+const spentMargin = 5 * time.Second
+
+var errSpent = fmt.Errorf("%w: the ticket has been used, has expired or was revoked", ErrLost)
+
+// A ticket stands for the entries that a handover leaves on the nodes (P17).
+type ticket struct {
+	secret          string
+	expires         int64 // in milliseconds on the nodes' clocks
+	permit, permits int
+	names           []string
+}
+
+var ticketFormat = regexp.MustCompile(`^rl1/([A-Z2-7]{16})\.([0-9a-z]{1,10})(?:\.(\d{1,4})of(\d{1,4}))?/(\S+)$`)
+
+func (t ticket) String() string {
+	parts := []string{"rl1", t.secret + "." + strconv.FormatInt(t.expires, 36)}
+	if t.permits > 0 {
+		parts[1] += fmt.Sprintf(".%dof%d", t.permit, t.permits)
+	}
+	for _, name := range t.names {
+		// What is left needs no quoting in a shell, a URL or JSON.
+		parts = append(parts, strings.NewReplacer("%3A", ":", "+", "%20").Replace(url.QueryEscape(name)))
+	}
+	return strings.Join(parts, "/")
+}
+
+func parseTicket(text string) (t ticket, _ error) {
+	malformed := invalid("ticket", "it is not one that HandOver returned, or has been cut short")
+	parts := ticketFormat.FindStringSubmatch(strings.TrimSpace(text))
+	if parts == nil {
+		return t, malformed
+	}
+	t.secret = parts[1]
+	t.expires, _ = strconv.ParseInt(parts[2], 36, 64)
+	t.permit, _ = strconv.Atoi(parts[3])
+	t.permits, _ = strconv.Atoi(parts[4])
+	for part := range strings.SplitSeq(parts[5], "/") {
+		name, err := url.QueryUnescape(part)
+		if t.names = append(t.names, name); err != nil || t.permit >= max(t.permits, 1) {
+			return t, malformed
+		}
+	}
+	return t, nil
+}
+
+// heir is the owner of the ticket's entries. It commits to the names, so that a ticket
+// which has lost some of them finds nothing.
+func (t ticket) heir() string {
+	return "handed-over:" + t.secret + "." + strconv.Itoa(len(t.names))
+}
+
+// HandOver ends the lease, and keeps its names taken for d even if the process exits.
+// Any process can go on from there with [Client.Resume] and the ticket, which is
+// printable and names the lock. It serves all locks but read locks and re-entered ones.
+//
+// On an error there is no ticket, and the lock is released as by [Lease.Unlock].
+func (l *Lease) HandOver(ctx context.Context, d time.Duration) (ticket string, err error) {
+	ticket, err = l.handOver(ctx, d)
+	return ticket, l.explain(err)
+}
+
+func (l *Lease) handOver(ctx context.Context, d time.Duration) (string, error) {
+	h := l.hold
+	c, r := h.client, h.request
+	if r.shared {
+		return "", invalid("handover", "a read lock has no single holder to pass it on; take another one instead")
+	}
+	if err := cmp.Or(checkTTL("handover", d), l.Err()); err != nil {
+		return "", err
+	}
+	// The ticket should be on every node that the lock can be on. A node that does not
+	// answer is no reason to stop.
+	if h.lacking() != 0 {
+		_ = l.ask(ctx, 0)
+	}
+	if err := l.exitAlone(); err != nil {
+		return "", err
+	}
+	if lost := h.lease.End(ErrReleased); cutShort(lost) {
+		return "", cmp.Or(lost, h.unlock(0))
+	}
+	op := h.releaseOp(d)
+	t := ticket{rand.Text()[:16], c.nodes.Time(drift.Now())/1000 + op.TTL, h.permit, r.permits, l.Names()}
+	op.Heir, op.Patient = t.heir(), true
+	round := h.release(op)
+	if round == nil {
+		return "", ErrClosed
+	}
+	err := h.awaitHandOver(ctx, round)
+	if err != nil {
+		op.TTL = 0
+		c.nodes.Send(c.nodes.All(), &op)
+		return "", err
+	}
+	return t.String(), nil
+}
+
+// exitAlone counts l as unlocked, if it is its hold's only Lease.
+func (l *Lease) exitAlone() error {
+	h := l.hold
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.holds.Load() > 1 {
+		return invalid("handover", "the lease has been re-entered; unlock the inner ones first")
+	}
+	if !l.markUnlocked() {
+		return ErrReleased
+	}
+	h.holds.Store(0)
+	return nil
+}
+
+func (h *hold) awaitHandOver(ctx context.Context, round *nodeset.Round) error {
+	for {
+		select {
+		case <-h.seat.news:
+		case <-ctx.Done():
+			return contextError(ctx)
+		}
+		switch verdict, loss := round.Result().Verdict, round.Loss(); {
+		case verdict == quorum.Won:
+			return nil
+		case loss.Certain:
+			return errGone
+		case verdict == quorum.Lost:
+			return round.Outage()
+		}
+	}
+}
+
+// Resume returns a lease, with a higher token, on the lock that [Lease.HandOver] left
+// for ticket. A ticket works once, however many try it at the same time; one that has
+// been used or has expired gives [ErrLost]. After [ErrNoQuorum] it can be tried again.
+//
+// The client needs the same nodes and [Config.Prefix] as the one that handed over. The
+// ticket says what kind of lock it is, and opts say the rest, as for [Client.Lock].
+func (c *Client) Resume(ctx context.Context, ticket string, opts ...Option) (*Lease, error) {
+	t, err := parseTicket(ticket)
+	if err != nil {
+		return nil, fmt.Errorf("redlock: %w", err)
+	}
+	r, err := c.newRequest(t.names, append(slices.Clip(opts), func(o *options) {
+		o.permits, o.hasPermits, o.shared, o.spin, o.fair = t.permits, t.permits > 0, false, true, false
+	}))
+	if err != nil {
+		return nil, fmt.Errorf("redlock: %w", err)
+	}
+	r.heir, r.permit = t.heir(), t.permit
+	lease, err := c.resume(Detach(ctx), r, t)
+	if err != nil {
+		return nil, about(t.names, err)
+	}
+	return lease, nil
+}
+
+// resume first takes a lock on the ticket itself. That picks one of those who try it at
+// once, and is then kept as the record that the ticket has been used.
+func (c *Client) resume(ctx context.Context, r *request, t ticket) (*Lease, error) {
+	claim := &request{options: options{ttl: c.config.RestartGuard, hasWait: true}, keys: []string{nodeset.SpentPrefix + r.heir}, hidden: true}
+	spent, err := c.enter(ctx, claim)
+	if errors.Is(err, ErrLocked) && ctx.Err() == nil {
+		return nil, errSpent
+	} else if err != nil {
+		return nil, err
+	}
+	var keep time.Duration
+	defer func() {
+		_ = spent.hold.lease.End(ErrReleased)
+		_ = spent.hold.unlock(keep)
+	}()
+	now := drift.Now()
+	left := min(time.Duration(t.expires-c.nodes.Time(now)/1000)*time.Millisecond, MaxTTL)
+	if left <= 0 {
+		return nil, errSpent
+	}
+	r.heirUntil = new(now.Add(left))
+	lease, err := c.enter(ctx, r)
+	if err == nil {
+		keep = drift.Outlast(left) + spentMargin
+	}
+	return lease, err
+}

@@ -131,9 +131,9 @@ func (w *waiter) win(ctx context.Context, result nodeset.Result) (*hold, error) 
 	var provisional time.Duration
 	if result.Direct {
 		// A place's entry counts from when the place was refreshed. If little is left of
-		// that, the nodes are asked again before anybody relies on it.
+		// that, or the lock must last without renewals, the nodes are asked for the full TTL first.
 		provisional = min(r.ttl, node.PlaceLease)
-		if drift.Now().Since(w.start) > drift.Window(provisional, c.config.RestartGuard)/2 {
+		if r.fixed || r.minHold > 0 || drift.Now().Since(w.start) > drift.Window(provisional, c.config.RestartGuard)/2 {
 			w.ask(node.Take, c.nodes.Propose(drift.Now()), nil)
 			return nil, nil
 		}
@@ -148,7 +148,7 @@ func (w *waiter) win(ctx context.Context, result nodeset.Result) (*hold, error) 
 	}
 	w.round.Forget()
 	c.lines.granted(w.seat)
-	if r.minHold > r.ttl || (r.minHold > 0 && result.Direct) {
+	if r.minHold > r.ttl {
 		// Only a lock that was granted may last for its minimum hold, so that takes a round
 		// of its own. If it fails, the lease is good all the same and the renewals go on trying.
 		confirming, cancel := context.WithTimeout(ctx, w.patience())

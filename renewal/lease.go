@@ -56,6 +56,7 @@ type Terms struct {
 	MaxHold time.Duration
 	// Provisional, if positive, is the shorter TTL of a lock that was granted while
 	// its holder waited. The first renewal, which brings the full one, follows at once.
+	// A Fixed lease cannot have one.
 	Provisional time.Duration
 }
 

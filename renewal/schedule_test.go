@@ -147,6 +147,19 @@ func TestUnconfirmedFixedLeaseEndsWithinTheGuard(t *testing.T) {
 	inBubble(t, func(b *bubble) {
 		h := b.grant(renewal.Terms{TTL: time.Hour, Fixed: true}, refuse)
 		b.reach(time.Minute)
-		b.requireEnded(h, window, errDown)
+		b.requireEnded(h, window, renewal.ErrLost)
+	})
+}
+
+func TestAProvisionalLeaseIsRenewedAtOnce(t *testing.T) {
+	inBubble(t, func(b *bubble) {
+		provisional := renewal.Terms{TTL: ttl, Provisional: 2 * time.Second}
+		good, cutOff := b.grant(provisional, confirm), b.grant(provisional, refuse)
+		require.Equal(b, b.began.Add(1978*time.Millisecond), good.Until())
+		b.reach(10 * time.Millisecond)
+		require.Equal(b, time.Now().Add(window), good.Until())
+		b.reach(time.Minute)
+		require.Empty(b, good.called("Warn"))
+		b.requireEnded(cutOff, 1978*time.Millisecond, renewal.ErrLost)
 	})
 }

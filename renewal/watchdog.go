@@ -63,8 +63,7 @@ func (w *Watchdog) Watch(l *Lease, holder Holder, terms Terms, start drift.Insta
 		l.longest = terms.TTL
 	}
 	if terms.Provisional > 0 {
-		l.provisional, l.final = true, false
-		l.expires, l.renewAt = now.Add(terms.TTL), now.Add(min(firstRenewal, ttl/8))
+		l.provisional, l.renewAt = true, now.Add(min(firstRenewal, ttl/8))
 	}
 	delay := min(l.interval()/2, firstRepair)
 	l.repairAt = now.Add(delay).Truncate(delay/2 + 1)

@@ -95,6 +95,7 @@ func busy(blocker string, left time.Duration) outcome {
 	return outcome{status: node.Busy, blocker: blocker, left: left}
 }
 
-func (o outcome) andWaits() outcome          { o.placed = true; return o }
-func (o outcome) andIsBehind() outcome       { o.behind = true; return o }
-func (o outcome) offered(permit int) outcome { o.detail = permit + 1; return o }
+func (o outcome) lasting(d time.Duration) outcome { o.left = d; return o }
+func (o outcome) andWaits() outcome               { o.placed = true; return o }
+func (o outcome) andIsBehind() outcome            { o.behind = true; return o }
+func (o outcome) offered(permit int) outcome      { o.detail = permit + 1; return o }

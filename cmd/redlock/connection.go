@@ -78,23 +78,36 @@ func (c *connection) readEnvironment() (err error) {
 	return err
 }
 
-// with calls use with a client, and closes that afterwards.
-func (c *connection) with(use func(*redlock.Client) error) error {
+// settings reads the files that the flags name. Call it once, since they may be pipes.
+func (c *connection) settings() (redlock.Config, error) {
 	config := c.config
 	if len(config.Nodes) == 0 {
-		return errors.New("no nodes: give --nodes or set REDLOCK_NODES, as in redis-a:6379,redis-b:6379,redis-c:6379")
+		return config, errors.New("no nodes: give --nodes or set REDLOCK_NODES, as in redis-a:6379,redis-b:6379,redis-c:6379")
 	}
 	if c.guard.Duration == 0 {
-		return errors.New("--restart-guard cannot be 0; to count restarted nodes at once, give --unsafe-no-restart-guard in its place")
+		return config, errors.New("--restart-guard cannot be 0; to count restarted nodes at once, give --unsafe-no-restart-guard in its place")
 	}
 	config.RestartGuard, config.Logger = c.guard.Duration, slog.New(slog.DiscardHandler)
 	var err error
 	if config.Password, err = c.password(); err != nil {
-		return fmt.Errorf("--password-file: %w", err)
+		return config, fmt.Errorf("--password-file: %w", err)
 	}
 	if config.TLS, err = c.tls(); err != nil {
+		return config, err
+	}
+	return config, nil
+}
+
+// with calls use with a client, and closes that afterwards.
+func (c *connection) with(use func(*redlock.Client) error) error {
+	config, err := c.settings()
+	if err != nil {
 		return err
 	}
+	return withClient(config, use)
+}
+
+func withClient(config redlock.Config, use func(*redlock.Client) error) error {
 	client, err := redlock.New(config)
 	if err != nil {
 		return err

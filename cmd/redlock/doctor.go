@@ -25,7 +25,10 @@ func doctorCommand(nodes *connection) *cobra.Command {
 		Long: `Check every node, and name a cure for each finding.
 
 The exit code is 0 if a majority votes, so that locks can be taken, and 69 if not.
-With --wait it is 0 only once every node votes, and 1 if just a majority does in the end.`,
+With --wait it is 0 only once every node votes, and 1 if just a majority does in the end.
+
+It changes nothing on the nodes. With --wait it takes part as a client, with the
+roster's restart guard, so that new and restarted nodes come to vote.`,
 		Example: `  redlock doctor
   redlock doctor --wait 2m   # before restarting the next node`,
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -39,39 +42,69 @@ With --wait it is 0 only once every node votes, and 1 if just a majority does in
 	cmd.Flags().VarPF(&wait, "wait", "", "wait up to this long for every node to vote").NoOptDefVal = "10m"
 	asJSON := addJSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return nodes.with(func(client *redlock.Client) error {
-			status, err := awaitVotes(cmd.Context(), client, wait.Duration)
-			if err != nil {
-				return err
-			}
-			switch err := show(diagnose(status, nodes.guard.Duration), *asJSON); {
-			case status.Spare() < 0:
-				return cmp.Or[error](err, &exitError{code: exitNoQuorum})
-			case cmd.Flags().Changed("wait") && status.Voting < len(status.Nodes):
-				return &exitError{exitNo, fmt.Errorf("not every node votes after %v", wait.Duration)}
-			default:
-				return err
-			}
-		})
+		config, err := nodes.settings()
+		if err != nil {
+			return err
+		}
+		status, err := awaitVotes(cmd.Context(), config, nodes.givenGuard(), wait.Duration)
+		if err != nil {
+			return err
+		}
+		d := diagnose(status, config, nodes.givenGuard())
+		switch err := show(d, *asJSON); {
+		case d.Spare < 0:
+			return cmp.Or[error](err, &exitError{code: exitNoQuorum})
+		case cmd.Flags().Changed("wait") && status.Voting < len(status.Nodes):
+			return &exitError{exitNo, fmt.Errorf("not every node votes after %v", wait.Duration)}
+		case cmd.Flags().Changed("wait") && resizing(status):
+			return &exitError{exitNo, fmt.Errorf("the number of nodes is still changing after %v", wait.Duration)}
+		default:
+			return err
+		}
 	}
 	return cmd
 }
 
-// awaitVotes returns the status once every node votes, or after limit.
-func awaitVotes(ctx context.Context, client *redlock.Client, limit time.Duration) (redlock.Status, error) {
+// awaitVotes returns the status once every node votes, or after limit. A node comes to
+// vote only if some client seats it, so it keeps one open meanwhile.
+func awaitVotes(ctx context.Context, config redlock.Config, given, limit time.Duration) (redlock.Status, error) {
+	var client *redlock.Client
+	leave := func() {
+		if client != nil {
+			_ = client.Close()
+		}
+	}
+	defer leave()
 	for began := time.Now(); ; time.Sleep(doctorPoll) {
-		status, err := client.Status(ctx)
-		if err != nil || status.Voting == len(status.Nodes) || time.Since(began) >= limit {
+		status, err := readStatus(ctx, config)
+		seated := len(status.Rosters) > 0 || config.UnsafeNoRestartGuard
+		if err != nil || time.Since(began) >= limit || seated && status.Voting == len(status.Nodes) && !resizing(status) {
 			return status, err
+		}
+		// The default is only for nodes of which none has a guard, and a silent one may.
+		guard := cmp.Or(status.RestartGuard, given)
+		if guard == 0 && answering(status) == len(status.Nodes) {
+			guard = config.RestartGuard
+		}
+		if guard != 0 && (client == nil || guard != config.RestartGuard) {
+			leave()
+			config.RestartGuard = guard
+			if client, err = redlock.New(config); err != nil {
+				return status, err
+			}
 		}
 	}
 }
 
 type diagnosis struct {
-	Nodes  []nodeHealth `json:"nodes"`
-	Quorum int          `json:"quorum"`
-	Voting int          `json:"voting"`
-	Spare  int          `json:"spare"`
+	Nodes []nodeHealth `json:"nodes"`
+	membership
+	RestartGuard span `json:"restart_guard_ms"`
+	// OtherGuard is the finding for a --restart-guard that is not the nodes'.
+	OtherGuard string `json:"other_guard,omitempty"`
+	Quorum     int    `json:"quorum"`
+	Voting     int    `json:"voting"`
+	Spare      int    `json:"spare"`
 }
 
 type nodeHealth struct {
@@ -89,27 +122,40 @@ type nodeHealth struct {
 	Findings       []string          `json:"findings"`
 }
 
-func diagnose(status redlock.Status, guard time.Duration) diagnosis {
-	d := diagnosis{Quorum: status.Quorum, Voting: status.Voting, Spare: status.Spare()}
+func diagnose(status redlock.Status, config redlock.Config, given time.Duration) diagnosis {
+	d := diagnosis{
+		membership: newMembership(status), RestartGuard: span(status.RestartGuard),
+		Quorum: status.Quorum, Voting: status.Voting, Spare: spare(status),
+	}
+	// The nodes keep their guard in whole milliseconds.
+	if given != 0 && status.RestartGuard != 0 && (given-status.RestartGuard).Abs() >= time.Millisecond {
+		d.OtherGuard = fmt.Sprintf("the nodes' restart guard is %v, so none votes for a client with %v (give every client the nodes' guard)",
+			status.RestartGuard, given)
+		d.Voting, d.Spare = 0, -d.Quorum
+	}
+	config.RestartGuard = cmp.Or(status.RestartGuard, config.RestartGuard)
 	for _, n := range status.Nodes {
 		d.Nodes = append(d.Nodes, nodeHealth{
 			Addr: n.Addr, State: n.State, VotesIn: span(n.VotesIn), Latency: span(n.Latency), ClockOffset: span(n.ClockOffset),
 			Version: n.Version, Role: n.Role, Identity: n.Identity, EvictionPolicy: n.EvictionPolicy, MaxMemory: n.MaxMemory,
-			MissingRights: append([]string{}, n.MissingRights...), Findings: findings(n, guard),
+			MissingRights: append([]string{}, n.MissingRights...), Findings: findings(n, config),
 		})
 	}
 	return d
 }
 
-func findings(n redlock.NodeStatus, guard time.Duration) []string {
-	found := []string{}
+func findings(n redlock.NodeStatus, config redlock.Config) []string {
+	found, guard := []string{}, config.RestartGuard
 	switch n.State {
 	case redlock.NodeYoung:
-		found = append(found, n.Err.Error()+" (wait; or, if all nodes are new and no lock is held, run `redlock init`)")
+		found = append(found, n.Err.Error()+" (`redlock doctor --wait` waits for that)")
 	case redlock.NodeDown:
 		found = append(found, n.Err.Error()+" (check the server, its address and whether it needs TLS)")
 	case redlock.NodeUnfit:
 		found = append(found, n.Err.Error())
+	}
+	if n.MaxMemory > 0 && n.EvictionPolicy != "" && n.EvictionPolicy != "noeviction" && n.State != redlock.NodeUnfit && !config.UnsafeAllowEviction {
+		found = append(found, "it may evict keys, and does not vote for a restart guard after each eviction (set maxmemory-policy noeviction)")
 	}
 	if slices.Contains(n.MissingRights, "publish") {
 		found = append(found, "the user may not publish, so waiters poll (grant +publish +subscribe &__redlock__:*)")
@@ -134,6 +180,10 @@ func (d diagnosis) writeText(w io.Writer) {
 		for _, finding := range n.Findings {
 			fmt.Fprintf(w, "%s: %s\n", n.Addr, printable(finding))
 		}
+	}
+	d.writeSummary(w)
+	if d.OtherGuard != "" {
+		fmt.Fprintln(w, "--restart-guard:", d.OtherGuard)
 	}
 	fmt.Fprintf(w, "Voting: %d of %d, with %d needed. ", d.Voting, len(d.Nodes), d.Quorum)
 	switch {

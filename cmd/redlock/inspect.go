@@ -14,14 +14,19 @@ import (
 
 func inspectCommand(nodes *connection) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "inspect NAME",
-		Short:   "Show one lock and its waiters, node by node",
-		Example: "  redlock inspect nightly-backup",
-		Args:    oneName,
+		Use:   "inspect NAME",
+		Short: "Show one lock and its waiters, node by node",
+		Example: `  redlock inspect nightly-backup
+  redlock inspect --watch --json scheduler`,
+		Args: oneName,
 	}
 	asJSON := addJSONFlag(cmd)
+	follow := cmd.Flags().Bool("watch", false, "print a line now, and another at each change of holder")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return nodes.with(func(client *redlock.Client) error {
+		return nodes.reading(func(client *redlock.Client) error {
+			if *follow {
+				return watch(cmd.Context(), client, args[0], *asJSON)
+			}
 			found, err := client.Inspect(cmd.Context(), args[0])
 			if len(found.Nodes) == 0 {
 				return err
@@ -70,7 +75,7 @@ func (in inspection) writeText(w io.Writer) {
 	var holders, waiters, others [][]string
 	for _, n := range in.Nodes {
 		for _, h := range n.Holders {
-			holders = append(holders, h.row(n.Addr))
+			holders = append(holders, append(h.row(n.Addr), h.token()))
 		}
 		for _, q := range n.Waiters {
 			waiters = append(waiters, []string{n.Addr, q.Client, string(q.Mode), strconv.FormatBool(q.Fair), q.Waited.String()})
@@ -85,7 +90,7 @@ func (in inspection) writeText(w io.Writer) {
 			writeTable(w, "NODE\t"+header, rows)
 		}
 	}
-	section(holderHeader, holders)
+	section(holderHeader+"\tTOKEN", holders)
 	section("STATE", others)
 	section("WAITER\tMODE\tFAIR\tWAITED", waiters)
 }

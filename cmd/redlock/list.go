@@ -27,7 +27,7 @@ func listCommand(nodes *connection) *cobra.Command {
 	cmd.Flags().Var(&olderThan, "older-than", "only holders that have had their lock for this long")
 	asJSON := addJSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return nodes.with(func(client *redlock.Client) error {
+		return nodes.reading(func(client *redlock.Client) error {
 			locks, err := client.List(cmd.Context(), strings.Join(args, ""))
 			if err != nil && len(locks) == 0 {
 				return err
@@ -60,6 +60,7 @@ type lock struct {
 type holder struct {
 	Owner    string       `json:"owner"`
 	Label    string       `json:"label"`
+	Token    int64        `json:"token"`
 	Mode     redlock.Mode `json:"mode"`
 	Permit   int          `json:"permit"`
 	Permits  int          `json:"permits"`
@@ -83,7 +84,7 @@ func newHolders(all []redlock.Holder) []holder {
 	holders := make([]holder, len(all))
 	for i, h := range all {
 		holders[i] = holder{
-			Owner: h.Owner, Label: h.Label, Mode: h.Mode, Permit: h.Permit, Permits: h.Permits, Holds: h.Holds,
+			Owner: h.Owner, Label: h.Label, Token: h.Token, Mode: h.Mode, Permit: h.Permit, Permits: h.Permits, Holds: h.Holds,
 			Age: span(h.Age), TTL: span(h.TTL), Revoked: h.Revoked, Nodes: h.Nodes, Majority: h.Majority,
 		}
 	}
@@ -104,6 +105,14 @@ func (h holder) row(first string) []string {
 	return []string{first, h.Owner, h.Label, mode, strconv.Itoa(h.Holds), h.Age.String(), h.TTL.String()}
 }
 
+// token is empty if the nodes have none for the holder.
+func (h holder) token() string {
+	if h.Token == 0 {
+		return ""
+	}
+	return strconv.FormatInt(h.Token, 10)
+}
+
 func (locks lockList) writeText(w io.Writer) {
 	var rows [][]string
 	for _, l := range locks {
@@ -112,8 +121,8 @@ func (locks lockList) writeText(w io.Writer) {
 			if !h.Majority {
 				agreeing += " (minority)"
 			}
-			rows = append(rows, append(h.row(l.name), agreeing))
+			rows = append(rows, append(h.row(l.name), agreeing, h.token()))
 		}
 	}
-	writeTable(w, "NAME\t"+holderHeader+"\tNODES", rows)
+	writeTable(w, "NAME\t"+holderHeader+"\tNODES\tTOKEN", rows)
 }

@@ -43,7 +43,8 @@ func rootCommand() *cobra.Command {
 	}, version)
 	nodes := new(connection)
 	nodes.addFlags(root)
-	root.AddCommand(runCommand(nodes), initCommand(nodes), doctorCommand(nodes),
+	root.AddCommand(runCommand(nodes), acquireCommand(nodes), releaseCommand(nodes),
+		initCommand(nodes), doctorCommand(nodes), nodesCommand(nodes),
 		listCommand(nodes), inspectCommand(nodes), revokeCommand(nodes))
 	return root
 }

@@ -55,7 +55,7 @@ func TestMain(m *testing.M) {
 	}))
 }
 
-// A site is three nodes, and the environment that leads the command to them.
+// A site is some nodes, and the environment that leads the command to them.
 type site struct {
 	t     *testing.T
 	nodes []*cluster.Node
@@ -74,8 +74,13 @@ func newSite(t *testing.T, env ...string) *site {
 // newBareSite leaves the nodes uninitialised.
 func newBareSite(t *testing.T, config cluster.Config, env ...string) *site {
 	t.Helper()
+	return newSiteOf(t, 3, config, env...)
+}
+
+func newSiteOf(t *testing.T, n int, config cluster.Config, env ...string) *site {
+	t.Helper()
 	t.Parallel()
-	nodes := chaostest.StartWith(t, 3, config)
+	nodes := chaostest.StartWith(t, n, config)
 	return &site{t: t, nodes: nodes.Nodes, addrs: nodes.Addrs(), dir: t.TempDir(),
 		env: append([]string{"PATH=" + os.Getenv("PATH"), "REDLOCK_NODES=" + strings.Join(nodes.Addrs(), ",")}, env...)}
 }
@@ -84,6 +89,24 @@ func (s *site) with(env ...string) *site {
 	other := *s
 	other.env = slices.Concat(s.env, env)
 	return &other
+}
+
+// list returns the addresses of some nodes, which are lettered from A.
+func (s *site) list(letters string) string {
+	var addrs []string
+	for _, letter := range letters {
+		addrs = append(addrs, s.addrs[letter-'A'])
+	}
+	return strings.Join(addrs, ",")
+}
+
+func (s *site) listing(letters string) *site { return s.with("REDLOCK_NODES=" + s.list(letters)) }
+
+func (s *site) restart(nodes ...int) {
+	s.t.Helper()
+	for _, i := range nodes {
+		require.NoError(s.t, s.nodes[i].Start(s.t.Context()))
+	}
 }
 
 func (s *site) client(config redlock.Config) *redlock.Client {
@@ -131,7 +154,12 @@ type process struct {
 
 func (s *site) start(args ...string) *process {
 	s.t.Helper()
-	p := &process{t: s.t, cmd: s.command(program, args...)}
+	return s.launch(s.command(program, args...))
+}
+
+func (s *site) launch(cmd *exec.Cmd) *process {
+	s.t.Helper()
+	p := &process{t: s.t, cmd: cmd}
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
 	p.stdin, _ = p.cmd.StdinPipe()
 	require.NoError(s.t, p.cmd.Start())
@@ -241,7 +269,7 @@ func TestVersionHelpAndCompletion(t *testing.T) {
 	s := &site{t: t, env: []string{"REDLOCK_NODES=redis://:hunter2@127.0.0.1:1"}}
 	require.Equal(t, "redlock version v1.2.3\n", s.ok("--version"))
 	require.Contains(t, s.ok("completion", "bash"), "__start_redlock")
-	for _, command := range []string{"run", "init", "doctor", "list", "inspect", "revoke"} {
+	for _, command := range []string{"run", "acquire", "release", "init", "doctor", "nodes", "list", "inspect", "revoke"} {
 		help := s.ok(command, "--help")
 		require.Contains(t, help, "Examples:")
 		require.NotContains(t, help, "hunter2")

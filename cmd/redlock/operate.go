@@ -16,49 +16,54 @@ func initCommand(nodes *connection) *cobra.Command {
 		Short: "Let new nodes vote at once",
 		Long: `Let new nodes vote at once, instead of after the restart guard, and set that guard.
 
-This is your word that nobody holds a lock. Never run it from a start-up script:
-after a node restart it could give a lock to two holders.`,
+It does nothing while any node votes. It refuses if it cannot read every node, or if
+a running client knew the nodes before they lost their data. It is not for nodes that
+have restarted: there it is your word that nobody still holds a lock.`,
 		Example: "  redlock init --nodes redis-a,redis-b,redis-c",
 		Args:    cobra.NoArgs,
 	}
-	force := cmd.Flags().Bool("force", false, "go ahead even if locks are held, or nodes are down")
+	force := cmd.Flags().Bool("force", false, "your word that every holder and every client has stopped")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		nodes.config.Prefix = "" // init affects the locks of every prefix
 		return nodes.with(func(client *redlock.Client) error {
-			if !*force {
-				if err := requireNoLocks(cmd.Context(), client); err != nil {
-					return err
+			if *force {
+				if err := client.ForceInit(cmd.Context()); err != nil {
+					return &exitError{exitNoQuorum, err}
 				}
+			} else if err := client.Init(cmd.Context()); err != nil {
+				return refusal(err)
 			}
-			if err := client.Init(cmd.Context()); err != nil {
-				return &exitError{exitNoQuorum, err}
-			}
-			fmt.Printf("Every node votes now, with a restart guard of %v.\n", nodes.guard.Duration)
-			return nil
+			return reportVotes(cmd.Context(), client)
 		})
 	}
 	return cmd
 }
 
-// requireNoLocks needs every node's word: all but one may have just forgotten a lock.
-func requireNoLocks(ctx context.Context, client *redlock.Client) error {
-	locks, err := client.List(ctx, "")
-	if len(locks) > 0 {
-		return &exitError{exitNo, fmt.Errorf(
-			"init could allow second holders: the nodes have %s, such as %q of %q; wait out the restart guard instead, or stop the holders and give --force",
-			count(len(locks), "lock"), locks[0].Name, locks[0].Holders[0].Owner)}
+// reportVotes asks the nodes how init has left them, since it also succeeds by doing nothing.
+func reportVotes(ctx context.Context, client *redlock.Client) error {
+	const unchanged = "init ends no restart guard once the nodes are in use"
+	status, err := client.Status(ctx)
+	switch {
+	case err != nil:
+		return err
+	case status.Spare() < 0:
+		return fmt.Errorf("%s, and too few of them vote: %w", unchanged, noQuorum(status))
+	case status.Voting < len(status.Nodes):
+		fmt.Printf("%d of %d nodes vote, which is enough; %s.\n", status.Voting, len(status.Nodes), unchanged)
+		for _, reason := range nonVoters(status) {
+			fmt.Println(printable(reason))
+		}
+	default:
+		fmt.Printf("Every node votes now, with a restart guard of %v.\n", status.RestartGuard)
 	}
-	if err != nil {
+	return nil
+}
+
+// refusal gives an operator's change that the nodes would not make its exit code.
+func refusal(err error) error {
+	if errors.Is(err, redlock.ErrNoQuorum) || errors.Is(err, redlock.ErrInvalid) {
 		return err
 	}
-	status, err := client.Status(ctx)
-	for _, node := range status.Nodes {
-		if node.State == redlock.NodeDown {
-			return &exitError{exitNoQuorum, fmt.Errorf(
-				"init cannot see whether %s has locks: %w; bring it back, wait out the restart guard instead, or give --force", node.Addr, node.Err)}
-		}
-	}
-	return err
+	return &exitError{exitNo, err}
 }
 
 func revokeCommand(nodes *connection) *cobra.Command {
@@ -71,7 +76,7 @@ The name stays taken for the restart guard, by when their leases have ended in a
 		Example: "  redlock revoke nightly-backup",
 		Args:    oneName,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return nodes.with(func(client *redlock.Client) error {
+			return nodes.operating(cmd.Context(), func(client *redlock.Client) error {
 				if err := client.Revoke(cmd.Context(), args[0]); err != nil {
 					return err
 				}

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorumlock/quorumlock/chaos/chaostest"
 	"github.com/quorumlock/quorumlock/chaos/cluster"
 )
 
@@ -23,37 +22,6 @@ func (s *site) awaitOnAll(key string) {
 			require.EqualValues(c, 1, reply.Int)
 		}
 	})
-}
-
-func TestInitRefusesWhileOneNodeHasALockOfAnyPrefix(t *testing.T) {
-	s := newSite(t)
-	s.ok("run", "--prefix", "app:", "--min-hold", "1m", "a", "--", "true")
-	s.awaitOnAll("app:a")
-	require.NoError(t, s.nodes[0].Start(t.Context()))
-	require.NoError(t, s.nodes[1].Start(t.Context()))
-
-	s.fails(1, `"app:a"`, "init", "--prefix", "other:")
-	s.fails(69, "young", "doctor")
-	s.ok("init", "--force")
-	s.ok("doctor")
-}
-
-func TestInitChangesNothingWhileANodeThatMayHaveALockIsDown(t *testing.T) {
-	s := newSite(t)
-	require.NoError(t, s.nodes[0].Start(t.Context()))
-	require.NoError(t, s.nodes[1].Kill())
-
-	s.fails(69, "cannot see whether "+s.addrs[1], "init")
-	s.fails(69, "young", "doctor")
-	s.fails(69, s.addrs[1], "init", "--force")
-	require.Contains(t, s.ok("doctor"), "Voting: 2 of 3")
-}
-
-func TestInitChangesTheGuard(t *testing.T) {
-	s := newSite(t)
-	s.fails(69, "restart guard is 30s", "run", "--restart-guard", "5", "a", "--", "true")
-	s.ok("init", "--restart-guard", "5s")
-	s.with("REDLOCK_RESTART_GUARD=5").ok("run", "a", "--", "true")
 }
 
 func TestDoctorCountsTheFailuresLeft(t *testing.T) {
@@ -75,9 +43,8 @@ func TestDoctorCountsTheFailuresLeft(t *testing.T) {
 	require.Positive(t, n.Latency)
 	require.Equal(t, 1, report.Spare)
 
-	chaostest.Do(t, s.nodes[0], "CONFIG", "SET", "maxmemory", "100mb")
-	chaostest.Do(t, s.nodes[0], "CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
-	require.Regexp(t, `(?s)unfit.*set maxmemory-policy noeviction.*no more failures`, s.ok("doctor"))
+	require.NoError(t, s.nodes[0].Kill())
+	require.Regexp(t, `(?s)down.*no more failures`, s.ok("doctor"))
 	s.fails(1, "not every node", "doctor", "--wait=0.1")
 	require.NoError(t, s.nodes[1].Kill())
 	s.fails(69, "No lock can be taken", "doctor", "--wait", "0.1")
@@ -131,7 +98,7 @@ func TestList(t *testing.T) {
 	require.Equal(t, 1, h.Holds)
 	require.True(t, 1000 < h.TTL && h.TTL <= 30_000, "the TTL is in milliseconds: %v", h.TTL)
 
-	require.Regexp(t, `\njob:1 +\S+ +nightly +exclusive +1 .* 3\nother +\S+ +sh +shared `, s.ok("list"))
+	require.Regexp(t, `\njob:1 +\S+ +nightly +exclusive +1 .* 3 +\d{16}\nother +\S+ +sh +shared `, s.ok("list"))
 	require.Contains(t, s.ok("list", "--prefix", "job:"), "\n1 ")
 	require.Contains(t, s.ok("list", "--older-than", "1ms"), "job:1")
 	require.Empty(t, s.ok("list", "--older-than", "1h"))
@@ -159,7 +126,7 @@ func TestNamesAndLabelsStayText(t *testing.T) {
 	const hostile = "é\x1b[2J\n\tforged\u202e"
 	s.hold("--label", hostile, hostile)
 	require.Equal(t, hostile, decode[[]listed](t, s.ok("list", "--json"))[0].Name)
-	for _, args := range [][]string{{"list"}, {"inspect", hostile}, {"init"}, {"run", "--verbose", "-n", hostile, "--", "true"}, {"revoke", hostile}} {
+	for _, args := range [][]string{{"list"}, {"inspect", hostile}, {"run", "--verbose", "-n", hostile, "--", "true"}, {"revoke", hostile}} {
 		r := s.run(args...)
 		require.Contains(t, r.stdout+r.stderr, `é\x1b[2J\n\tforged\u202e`, args)
 		require.NotRegexp(t, "[\x1b\t\u202e]", r.stdout+r.stderr, args)

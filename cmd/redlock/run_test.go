@@ -3,14 +3,17 @@
 package main
 
 import (
+	"flag"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorumlock/quorumlock/chaos/chaostest"
 	"github.com/quorumlock/quorumlock/chaos/cluster"
 )
 
@@ -84,6 +87,15 @@ func TestUsageErrorsNameTheCause(t *testing.T) {
 		"list --restart-guard 0":                  "cannot be 0",
 		"list --tls-key k":                        "needs --tls-cert",
 		"list --tls-ca missing":                   "--tls-ca",
+		"run a --resume t true":                   "takes no name",
+		"run -s --resume t true":                  "kind of lock",
+		"run --resume t true":                     "invalid ticket",
+		"acquire -s a":                            "read lock",
+		"acquire --min-hold 5 a":                  "--min-hold",
+		"release":                                 "one ticket",
+		"release a":                               "invalid ticket",
+		"nodes set":                               "new list",
+		"nodes sit":                               "sit",
 		"inspect":                                 "one lock name",
 		"doctor now":                              "now",
 		"lsit":                                    "list",
@@ -136,7 +148,8 @@ func TestANestedRunDoesNotWaitForItself(t *testing.T) {
 
 func TestBusyLock(t *testing.T) {
 	s := newSite(t)
-	holder := s.hold("a")
+	holder := s.hold("--label", "nightly", "a")
+	s.fails(1, `labelled "nightly"`, "run", "-w", "0.1", "a", "true")
 	pid := ":" + strconv.Itoa(holder.cmd.Process.Pid) + ":"
 	require.Equal(t, result{code: 1}, s.run("run", "-n", "a", "--", "true"))
 	require.Equal(t, result{code: 1}, s.run("run", "--nb", "--timeout", "3600", "a", "true"))
@@ -158,7 +171,7 @@ func TestAnOutageIsNeverBusy(t *testing.T) {
 	s.killMajority()
 	s.fails(69, s.addrs[0], "run", "-n", "-E", "0", "a", "--", "true")
 	s.fails(69, s.addrs[1], "run", "-w", "0.2", "-E", "0", "a", "--", "true")
-	for _, line := range []string{"init", "init --force", "list", "list --json", "inspect a", "revoke a", "doctor"} {
+	for _, line := range []string{"init", "init --force", "list", "list --json", "inspect a", "revoke a", "doctor", "nodes", "acquire -n a"} {
 		s.fails(69, s.addrs[0], strings.Fields(line)...)
 	}
 }
@@ -170,6 +183,57 @@ func TestAnOutageAtReleaseKeepsTheCommandsCode(t *testing.T) {
 	r := holder.wait()
 	require.Zero(t, r.code)
 	require.Contains(t, r.stderr, "stays taken")
+}
+
+func TestAReleaseGetsThroughAfterABlip(t *testing.T) {
+	s := newSite(t)
+	links := chaostest.Links(t, s.addrs)
+	holder := s.hold("--nodes", strings.Join(links.Addrs(), ","), "--ttl", "1h", "a")
+	s.awaitOnAll("a")
+	links.Refuse()
+	time.AfterFunc(300*time.Millisecond, links.Heal)
+	require.Equal(t, result{stdout: "ready\n"}, holder.wait())
+	s.ok("run", "-n", "a", "true")
+}
+
+// A lock that a release passes on is valid for less than the time from TERM to KILL at first.
+func TestAWaiterOnASlowLinkGetsAWholeLease(t *testing.T) {
+	s := newSite(t)
+	links := chaostest.Links(t, s.addrs)
+	links.Delay(20*time.Millisecond, 20*time.Millisecond)
+	holder := s.hold("a")
+	waiter := s.start("run", "--nodes", strings.Join(links.Addrs(), ","), "a", "-c", "sleep 5; echo done")
+	s.awaitWaiters(1)
+	time.Sleep(500 * time.Millisecond) // The waiter subscribes after it has queued.
+	holder.wait()
+	require.Equal(t, result{stdout: "done\n"}, waiter.wait())
+}
+
+var ticks = flag.Int("ticks", 2, "how many ticks of cron to play")
+
+func TestOneHostOfAFleetRunsEachTickOfCron(t *testing.T) {
+	s := newSiteOf(t, 5, cluster.Config{})
+	links := chaostest.Links(t, s.addrs)
+	s = s.with("REDLOCK_NODES=" + strings.Join(links.Addrs(), ","))
+	s.ok("init")
+	links.Delay(10*time.Millisecond, 10*time.Millisecond)
+	links.Jitter(20 * time.Millisecond)
+	for tick := range *ticks {
+		// Each tick has a name of its own, in place of a wait for the minimum hold.
+		var hosts []*process
+		for range 50 {
+			hosts = append(hosts, s.launch(s.command("sh", "-c", `read tick; exec "$0" run -n -E 0 --min-hold 30s report:$1 -- echo ran`,
+				program, strconv.Itoa(tick))))
+		}
+		for _, host := range hosts {
+			require.NoError(t, host.stdin.Close()) // All start at the same moment.
+		}
+		outcomes := map[result]int{}
+		for _, host := range hosts {
+			outcomes[host.wait()]++
+		}
+		require.Equal(t, map[result]int{{stdout: "ran\n"}: 1, {}: 49}, outcomes, "tick %d", tick)
+	}
 }
 
 func TestRunOnNewNodesSaysWhyItWaits(t *testing.T) {

@@ -118,12 +118,12 @@ func (t *take) lock(ctx context.Context, client *redlock.Client) (*redlock.Lease
 func (t *take) Observe(event redlock.Event) {
 	switch {
 	case event.Kind == redlock.EventGranted && t.verbose:
-		say(fmt.Sprintf("got %q after %v", t.name, span(event.Duration)))
+		say(fmt.Sprintf("got %q after %v", event.Names[0], span(event.Duration)))
 	case event.Kind != redlock.EventWaiting:
 	case t.nested.Load():
 		say(fmt.Sprintf("waiting for %q, of which an enclosing run has a share: %v", t.name, event.Err))
 	case t.verbose || isTerminal(os.Stderr) || !errors.Is(event.Err, redlock.ErrLocked):
-		say(fmt.Sprintf("waiting for %q: %v", t.name, event.Err))
+		say(fmt.Sprintf("waiting for %q: %v", event.Names[0], event.Err))
 	}
 }
 

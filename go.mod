@@ -3,7 +3,7 @@ module github.com/quorumlock/quorumlock
 go 1.26.0
 
 require (
-	github.com/alicebob/miniredis/v2 v2.35.0
+	github.com/alicebob/miniredis/v2 v2.40.0
 	github.com/cenkalti/backoff/v4 v4.3.0
 	github.com/creack/pty v1.1.18
 	github.com/go-co-op/gocron/v2 v2.16.1

@@ -78,7 +78,7 @@ func TestUsersKeepTheirVersions(t *testing.T) {
 		}
 	}
 	require.Subset(t, []string{
-		"github.com/alicebob/miniredis/v2 v2.35.0",
+		"github.com/alicebob/miniredis/v2 v2.40.0", // redlocktest needs its Dial and ClockTTL.
 		"github.com/cenkalti/backoff/v4 v4.3.0",
 		"github.com/creack/pty v1.1.18",
 		"github.com/go-co-op/gocron/v2 v2.16.1",

@@ -3,7 +3,6 @@ package redlocktest
 import (
 	"crypto/rand"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -11,23 +10,37 @@ import (
 	"github.com/alicebob/miniredis/v2/server"
 )
 
-// A node is a miniredis with what that lacks: an identity, and TTLs that run.
+// A node is a miniredis with an identity, which that lacks.
 type node struct {
 	server  *miniredis.Miniredis
+	addr    string
 	info    string
 	stopped atomic.Bool
-
-	mu   sync.Mutex
-	aged time.Time // up to when the TTLs have run
 }
 
-func startNode() *node {
-	n := &node{server: miniredis.NewMiniRedis(), aged: time.Now()}
+// startNode listens on loopback, or else is reached only through its server's Dial.
+func startNode(i int, listen bool) *node {
+	n := &node{server: miniredis.NewMiniRedis(), addr: fmt.Sprintf("node%d.invalid:6379", i)}
 	n.info = fmt.Sprintf("# Server\r\nredis_version:miniredis\r\nredis_mode:standalone\r\nrun_id:%s\r\n"+
 		"role:master\r\nmaster_replid:%s\r\nmaxmemory:0\r\nmaxmemory_policy:noeviction\r\n", rand.Text(), rand.Text())
-	must(n.server.Start())
+	n.server.ClockTTL(true)
+	if listen {
+		must(n.server.Start())
+		n.addr = n.server.Addr()
+	} else {
+		conn, err := n.server.Dial() // The first connection starts the server.
+		must(err)
+		must(conn.Close())
+	}
 	n.server.Server().SetPreHook(n.intercept)
 	return n
+}
+
+// inBubble reports whether this goroutine runs under testing/synctest, whose clock
+// alone has no monotonic reading.
+func inBubble() bool {
+	now := time.Now()
+	return now == now.Round(0) //nolint:staticcheck // Equal ignores that reading.
 }
 
 // intercept sees every command, those of scripts too, and reports whether it has answered.
@@ -42,18 +55,8 @@ func (n *node) intercept(peer *server.Peer, command string, _ ...string) bool {
 			peer.WriteError("ERR stopped by the test")
 			return true
 		}
-		n.age()
 	}
 	return false
-}
-
-// age lets the TTLs catch up with the clock.
-func (n *node) age() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	now := time.Now()
-	n.server.FastForward(now.Sub(n.aged))
-	n.aged = now
 }
 
 // forget deletes a lock, and the key of its permit if it has one.

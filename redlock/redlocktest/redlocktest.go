@@ -11,6 +11,9 @@
 //	nodes.StopNode(0)
 //	nodes.Lose(lease)
 //
+// Inside a [testing/synctest] bubble the nodes use the bubble's clock and no sockets,
+// so a test of a 10-minute hold does not take 10 minutes. Start them inside the bubble.
+//
 // Like those of net/http/httptest, its functions panic if they cannot do their job.
 package redlocktest
 
@@ -18,7 +21,9 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/quorumlock/quorumlock/redlock"
@@ -43,13 +48,15 @@ func Start(tb testing.TB) *Cluster {
 	return c
 }
 
-// A Cluster is a set of nodes on loopback ports. Its methods are safe for concurrent use.
+// A Cluster is a set of nodes on loopback ports or, in a synctest bubble, behind
+// Config.Dial. Its methods are safe for concurrent use.
 type Cluster struct {
 	// Config is what [Cluster.Client] passes to [redlock.New]. It starts with the
 	// nodes and a silent logger; add to it before that call.
 	Config redlock.Config
 
 	nodes   [Size]*node
+	closed  atomic.Bool // Dial would start a closed miniredis again.
 	mu      sync.Mutex
 	clients []*redlock.Client
 }
@@ -57,11 +64,25 @@ type Cluster struct {
 // NewCluster is [Start] for examples and TestMain. The caller must close it.
 func NewCluster() *Cluster {
 	c := &Cluster{Config: redlock.Config{Logger: slog.New(slog.DiscardHandler)}}
+	// A goroutine that waits on a socket would keep a bubble's clock from moving.
+	listen := !inBubble()
 	for i := range c.nodes {
-		c.nodes[i] = startNode()
-		c.Config.Nodes = append(c.Config.Nodes, c.nodes[i].server.Addr())
+		c.nodes[i] = startNode(i, listen)
+		c.Config.Nodes = append(c.Config.Nodes, c.nodes[i].addr)
+	}
+	if !listen {
+		c.Config.Dial = c.dial
 	}
 	return c
+}
+
+func (c *Cluster) dial(_ context.Context, _, addr string) (net.Conn, error) {
+	for _, n := range c.nodes {
+		if n.addr == addr && !c.closed.Load() {
+			return n.server.Dial()
+		}
+	}
+	return nil, fmt.Errorf("redlocktest: no node is running at %s", addr)
 }
 
 // Client returns a further client, which contends with the others as another
@@ -115,6 +136,7 @@ func (c *Cluster) Close() {
 	for _, client := range c.clients {
 		_ = client.Close()
 	}
+	c.closed.Store(true)
 	for _, n := range c.nodes {
 		n.server.Close()
 	}

@@ -125,6 +125,18 @@ func TestStopAndStartNodes(t *testing.T) {
 	require.NoError(t, err)
 }
 
+func TestNodesHaveLoopbackAddressesOutsideABubble(t *testing.T) {
+	nodes := redlocktest.Start(t)
+	_, err := nodes.Client().Lock(t.Context(), "a")
+	require.NoError(t, err)
+	require.Regexp(t, `^127\.0\.0\.1:\d+$`, nodes.Config.Nodes[0])
+	own, err := redlock.New(redlock.Config{Nodes: nodes.Config.Nodes})
+	require.NoError(t, err)
+	defer own.Close()
+	_, err = own.TryLock(t.Context(), "a")
+	require.ErrorIs(t, err, redlock.ErrLocked)
+}
+
 func BenchmarkNew(b *testing.B) {
 	for b.Loop() {
 		nodes := redlocktest.NewCluster()

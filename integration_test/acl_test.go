@@ -51,7 +51,7 @@ func TestUserWithoutChannelsOrAdminCommandsStillWorks(t *testing.T) {
 	b := restricted(t, 3, "~* resetchannels +@all -config -client -cluster")
 	client, rival := b.client(), b.client()
 	requireHandover(t, client, rival)
-	atBest(t, slowTimer/5, func() time.Duration { return handoverTime(t, b, client, rival, redlock.WithFair()) })
+	passOn(t, b, client, rival, redlock.WithFair())
 	found := status(t, client)
 	require.Equal(t, 3, found.Voting)
 	require.Equal(t, []string{"publish"}, found.Nodes[0].MissingRights)

@@ -3,7 +3,6 @@ package integration_test
 import (
 	"context"
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
@@ -46,19 +45,6 @@ func eventually(t *testing.T, what string, condition func() bool) {
 	for deadline := time.Now().Add(patience); !condition(); time.Sleep(tick) {
 		require.True(t, time.Now().Before(deadline), "timed out waiting until %s", what)
 	}
-}
-
-// atBest requires that one of several tries takes less than limit. Load makes some
-// tries slow, but a missing mechanism makes all of them so.
-func atBest(t *testing.T, limit time.Duration, try func() time.Duration) {
-	t.Helper()
-	var took []time.Duration
-	for range 8 {
-		if took = append(took, try()); slices.Min(took) < limit {
-			return
-		}
-	}
-	require.Failf(t, "too slow", "none of %v is under %v", took, limit)
 }
 
 func receive[T any](t *testing.T, from <-chan T) (value T) {

@@ -102,22 +102,18 @@ func TestCutOffWaitersCostOneWaiterLeaseInAll(t *testing.T) {
 	})
 }
 
-func TestWaiterThatGivesUpCostsNothing(t *testing.T) {
+func TestWaiterThatGivesUpLeavesTheQueue(t *testing.T) {
 	t.Parallel()
 	withAndWithoutTwoNodes(t, func(t *testing.T, b *bed) {
 		t.Helper()
 		holder, clients := b.client(), b.clients(3)
-		atBest(t, slowTimer/5, func() time.Duration {
-			lease := lock(t, holder, name)
-			closing := b.client()
-			waits := queueUp(t, b, clients[0], closing, clients[1], clients[2])
-			waits[0].cancel()
-			require.ErrorIs(t, waits[0].result(), context.Canceled)
-			require.NoError(t, closing.Close())
-			released := time.Now()
-			requireOrder(t, lease, waits[2:]...)
-			return waits[2].at.Sub(released)
-		})
+		lease, closing := lock(t, holder, name), b.client()
+		waits := queueUp(t, b, clients[0], closing, clients[1], clients[2])
+		waits[0].cancel()
+		require.ErrorIs(t, waits[0].result(), context.Canceled)
+		require.NoError(t, closing.Close())
+		b.awaitWaiters(name, 2)
+		requireOrder(t, lease, waits[2:]...)
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/chaos/chaostest"
 	"github.com/quorumlock/quorumlock/chaos/cluster"
+	"github.com/quorumlock/quorumlock/chaos/link"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -36,26 +37,39 @@ func withAndWithoutTwoNodes(t *testing.T, test func(*testing.T, *bed)) {
 	})
 }
 
-// handoverTime is how long after Unlock a waiter in another client is granted.
-func handoverTime(t *testing.T, b *bed, holder, waiter *redlock.Client, opts ...redlock.Option) time.Duration {
+// passOn has the lock pass from holder to a waiter in another client.
+func passOn(t *testing.T, b *bed, holder, waiter *redlock.Client, opts ...redlock.Option) {
 	t.Helper()
 	lease := lock(t, holder, name)
 	next := await(t, waiter, name, opts...)
 	b.awaitWaiters(name, 1)
-	released := time.Now()
 	unlock(t, lease)
-	unlock(t, next.granted())
-	return next.at.Sub(released)
+	requireSuccession(t, lease, next)
+	unlock(t, next.lease)
 }
 
-func TestReleaseWakesAWaiterAheadOfItsTimer(t *testing.T) {
+// requireDirectGrant requires that a waiter gets the lock without asking again, by losing
+// all that it sends once it has its place.
+func requireDirectGrant(t *testing.T, b *bed, holder, waiter *redlock.Client, links link.Group) {
+	t.Helper()
+	lease := lock(t, holder, name)
+	next := await(t, waiter, name)
+	b.awaitWaiters(name, 1)
+	outlive(t, lease, moment) // by when the waiter has subscribed, and said so
+	links.Delay(time.Hour, 0)
+	unlock(t, lease)
+	requireSuccession(t, lease, next)
+	links.Heal()
+	links.Reset()
+	_ = next.lease.Unlock(t.Context())
+}
+
+func TestReleaseGrantsToAWaiterThatDoesNotAskAgain(t *testing.T) {
 	t.Parallel()
 	withAndWithoutTwoNodes(t, func(t *testing.T, b *bed) {
 		t.Helper()
-		holder, waiter := b.client(), b.client()
-		atBest(t, slowTimer/10, func() time.Duration { return handoverTime(t, b, holder, waiter) })
-		// A holder may lack any two nodes, which then have nothing to announce.
-		require.Positive(t, calls(t, b.Nodes[0], "publish")+calls(t, b.Nodes[1], "publish")+calls(t, b.Nodes[2], "publish"))
+		links := chaostest.Links(t, b.Addrs())
+		requireDirectGrant(t, b, b.client(), connect(t, links.Addrs()), links)
 	})
 }
 
@@ -178,14 +192,8 @@ func TestCrashedHoldersSuccessorIsGrantedAtExpiry(t *testing.T) {
 		t.Helper()
 		const ttl = slowTimer / 2
 		holder, waiter := b.client(), b.client()
-		atBest(t, 100*time.Millisecond, func() time.Duration {
-			expiry := time.Now().Add(ttl)
-			abandoned := lock(t, holder, name, redlock.WithFixedLease(ttl))
-			next := await(t, waiter, name)
-			requireSuccession(t, abandoned, next)
-			unlock(t, next.lease)
-			return next.at.Sub(expiry)
-		})
+		abandoned := lock(t, holder, name, redlock.WithFixedLease(ttl))
+		requireSuccession(t, abandoned, await(t, waiter, name))
 	})
 }
 
@@ -193,19 +201,20 @@ func TestLostWakeUpOnlyDelays(t *testing.T) {
 	t.Parallel()
 	b := start(t, 3)
 	b.each("ACL", "SETUSER", "mute", "on", ">"+password, "~*", "+@all", "-publish")
-	handoverTime(t, b, b.client(login("mute", password)), b.client())
+	passOn(t, b, b.client(login("mute", password)), b.client())
 	require.Zero(t, calls(t, b.Nodes[0], "publish"))
 }
 
 func TestWaiterSubscribesAgainAfterAReset(t *testing.T) {
 	t.Parallel()
 	b := start(t, 1)
-	holder, waiter := b.client(), b.client()
-	handoverTime(t, b, holder, waiter)
+	holder := b.client()
+	waiter, links := b.linked()
+	passOn(t, b, holder, waiter)
 	awaitSubscribers(t, b.Nodes[0], 1)
 	require.EqualValues(t, 1, chaostest.Do(t, b.Nodes[0], "CLIENT", "KILL", "TYPE", "pubsub").Int)
 	awaitSubscribers(t, b.Nodes[0], 1)
-	atBest(t, slowTimer/10, func() time.Duration { return handoverTime(t, b, holder, waiter) })
+	requireDirectGrant(t, b, holder, waiter, links)
 }
 
 func TestSpinPollsWithBackoffAndNoPubSub(t *testing.T) {

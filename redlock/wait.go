@@ -1,6 +1,7 @@
 package redlock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -239,7 +240,7 @@ func (w *waiter) report(f nodeset.Refusal) waitq.Refusal {
 		Hinted: f.Hinted || (!op.Listens && w.listens()),
 	}
 	if f.Firm {
-		report.Blocker = f.Answer.Blocker + "."
+		report.Blocker = cmp.Or(f.Answer.Blocker, "somebody")
 	}
 	return report
 }

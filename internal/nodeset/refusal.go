@@ -46,7 +46,8 @@ type Refusal struct {
 	Hinted bool
 	// Behind means that no majority is left once those who came earlier are served.
 	Behind bool
-	// Firm means that Answer's blocker has a majority, or came earlier.
+	// Firm means that Answer's blocker came earlier, or has a majority. A full semaphore
+	// is not firm for that alone, since its other permits may be in a split.
 	Firm bool
 	// Offer is the permit to ask for next, and Moves means that a majority has room there
 	// or at some other.
@@ -168,20 +169,23 @@ func (r *Round) contention(blocked quorum.Set) Refusal {
 		Reason: Locked, Answer: r.commonest(blocked), Left: node.PlaceLease, Offer: r.Op.Permit, Hinted: r.hinted,
 		Parts: (entries | offers).Len(), Messages: r.told.Len(), Behind: (behind|r.having(node.Failed)).Len() > s.spare() && behind != 0,
 	}
-	if f.Firm = offers == 0 && r.agreeing(blocked, f.Answer).Len() >= s.Majority(); !f.Firm && behind != 0 {
+	if f.Firm = (r.Op.Permits == 0 || offers != 0) && r.agreeing(blocked, f.Answer).Len() >= s.Majority(); !f.Firm && behind != 0 {
 		f.Answer, f.Firm = r.commonest(behind), true
 	}
 	// A majority could say yes once the obstacles on all but the spare nodes have ended.
 	if slices.Sort(waits); len(waits) > 0 {
 		f.Left = waits[max(len(waits)+r.having(node.Failed).Len()-s.spare(), 1)-1]
 	}
-	// Clients that heed the same node are offered different permits.
-	for i := range offers.Nodes() {
-		if (blocked|r.having(node.Failed)).Len() > s.spare() || entries.Len() <= offers.Len() {
-			f.Offer = r.answers[i].Offer
+	// Each node offers its next free permit. The nearest of those skips none that is free
+	// on a majority, though every node may have some other that is free on it alone.
+	if denied := (blocked | r.having(node.Failed)).Len() > s.spare(); offers != 0 && r.Op.Permits > 0 && (denied || entries.Len() <= offers.Len()) {
+		distance := r.Op.Permits
+		for i := range offers.Nodes() {
+			if d := (r.answers[i].Offer - r.Op.Permit + r.Op.Permits) % r.Op.Permits; d <= distance {
+				f.Offer, distance = r.answers[i].Offer, d
+			}
 		}
-		f.Moves = f.Parts >= s.Majority() && (blocked|r.having(node.Failed)).Len() > s.spare() && entries.Len() < offers.Len()
-		break
+		f.Moves = denied && f.Parts >= s.Majority() && entries.Len() < offers.Len()
 	}
 	return f
 }

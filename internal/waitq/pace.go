@@ -14,9 +14,11 @@ const (
 
 	// minPatience covers the scheduling of the processes at both ends of a round trip.
 	minPatience = 2 * time.Millisecond
-	// sightings is how many rounds in a row show a holder to be one, and not a rival
+	// sightings is how many rounds show a holder to be one, and not a rival
 	// that is about to give way.
 	sightings = 3
+	// maxSighted bounds what a waiter remembers. It is more than a semaphore has permits.
+	maxSighted = 2048
 	// maxTrying bounds a try that no rule has settled.
 	maxTrying = 3 * RefreshEvery
 )
@@ -67,8 +69,8 @@ type Pace struct {
 	since    time.Duration // or since its latest message
 	messages int
 	rounds   int // in a row without news
-	blocker  string
-	sighted  int // rounds in a row that had blocker
+	// sighted counts, by blocker, the rounds that it has ended.
+	sighted map[string]int
 }
 
 // Begin records that a new round has been sent.
@@ -84,23 +86,26 @@ func (p *Pace) Step(now time.Duration, r Refusal) (_ Action, until time.Duration
 		}
 		p.refused, p.since, p.messages = true, now, r.Messages
 	}
-	action := Refresh
+	// A permit whose holder has been met before is worth no hurry.
+	moves := r.Moves && p.sighted[r.Blocker] == 0
 	switch until = p.since + p.pause(r); {
 	case p.Tries && r.Behind:
 		return GiveUp, 0
-	case r.Moves:
-		action = Retry
-	case r.Hinted:
-	case now < until:
+	case r.Hinted && !moves:
+		return Refresh, 0
+	case now < until && !moves:
 		return Wait, until
-	case p.Tries && (p.sight(r.Blocker) >= sightings || now >= maxTrying):
-		return GiveUp, 0
-	default:
-		if p.rounds++; r.Parts > 0 {
-			action = Retry
-		}
+	case !moves:
+		p.rounds++
 	}
-	return action, 0
+	switch sighted := p.sight(r.Blocker); {
+	case p.Tries && (sighted >= sightings || now >= maxTrying):
+		return GiveUp, 0
+	case r.Parts > 0:
+		return Retry, 0
+	default:
+		return Refresh, 0
+	}
 }
 
 // pause is how long to wait for news. Where the rest of a grant may be on its way, or
@@ -118,9 +123,12 @@ func (p *Pace) pause(r Refusal) time.Duration {
 }
 
 func (p *Pace) sight(blocker string) int {
-	if blocker == "" || blocker != p.blocker {
-		p.blocker, p.sighted = blocker, 0
+	if blocker == "" {
+		return 0
 	}
-	p.sighted++
-	return p.sighted
+	if p.sighted == nil || len(p.sighted) == maxSighted {
+		p.sighted = map[string]int{}
+	}
+	p.sighted[blocker]++
+	return p.sighted[blocker]
 }

@@ -1,13 +1,13 @@
 -- A take is of one of three kinds. 'take' proposes a token, 'settle' imposes one that
 -- is not below any of the first round (P6), and 'restore' repeats a lease's own (P10).
 
--- ESTABLISHED is the age in ms beyond which an entry is no longer part of a race.
-local ESTABLISHED = 2000
 -- MIN_RESERVE is the least time in ms for which several names are kept for a waiter.
 local MIN_RESERVE = 100
 
+-- precedes reports whether a holder came before op. One that has had its entry for a
+-- whole turn, or keeps it, is no longer part of a race, and counts too.
 local function precedes(entry, op)
-  local ticket = entry.at > nowMs - ESTABLISHED and entry.holds ~= '0' and ticketOf(entry.owner)
+  local ticket = entry.at > nowMs - op.turn and entry.holds ~= '0' and ticketOf(entry.owner)
   return not ticket or earlier(ticket, entry.owner, op.ticket, op.owner)
 end
 
@@ -17,13 +17,23 @@ local function behind(key, room, op)
   if not op.permits or room.permits ~= op.permits then
     return room.first ~= nil or precedes(room.holder, op)
   end
-  local ahead, holders = 0, semaphoreOf(key, op.permits)
-  for permit = 0, op.permits - 1 do
-    ahead = ahead + (holders[permit] and precedes(holders[permit], op) and 1 or 0)
+  -- A caller that goes from one permit to another has two owners for a moment.
+  local counted, ahead = { [match(op.owner, '^(.*)%.') or op.owner] = true }, 0
+  local function count(owner)
+    local caller = ticketOf(owner) and match(owner, '^(.*)%.') or owner
+    ahead, counted[caller] = ahead + (counted[caller] and 0 or 1), true
   end
-  local places = room.first and call('ZRANGE', QUEUE .. key, 0, op.permits - 1, 'WITHSCORES') or {}
+  local holders = semaphoreOf(key, op.permits)
+  for permit = 0, op.permits - 1 do
+    if holders[permit] and precedes(holders[permit], op) then
+      count(holders[permit].owner)
+    end
+  end
+  local places = room.first and call('ZRANGE', QUEUE .. key, 0, 2 * op.permits, 'WITHSCORES') or {}
   for i = 1, #places, 2 do
-    ahead = ahead + (earlier(tonumber(places[i + 1]), places[i], op.ticket, op.owner) and 1 or 0)
+    if earlier(tonumber(places[i + 1]), places[i], op.ticket, op.owner) then
+      count(places[i])
+    end
   end
   return ahead >= op.permits
 end

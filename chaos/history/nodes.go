@@ -21,7 +21,7 @@ const (
 // Standing is a node's part in the lock.
 type Standing struct {
 	Role     Role   `json:"role"`
-	Guarded  bool   `json:"guarded,omitempty"`      // the restart guard withholds its vote
+	Guarded  bool   `json:"guarded,omitempty"`      // the restart guard or the roster withholds its vote
 	Unlinked bool   `json:"unlinked,omitempty"`     // a replica or a Sentinel has lost the master
 	Follows  string `json:"follows,omitempty"`      // the node that a Sentinel names as the master
 	Ahead    int    `json:"aheadSeconds,omitempty"` // its clock, of the harness's

@@ -32,7 +32,7 @@ type node struct {
 	stored map[entryID]*key // the keys that go on
 }
 
-type entryID struct{ name, owner string }
+type entryID struct{ name, owner, label string }
 
 type key struct {
 	history.Key
@@ -55,7 +55,7 @@ func (l *Log) Add(name string, at time.Duration, r Reading) (state history.State
 
 func (l *Log) addStanding(n *node, at time.Duration, r Reading) (history.State, bool) {
 	standing := history.Standing{Role: r.Role, Unlinked: r.Unlinked, Ahead: int(r.Ahead.Round(time.Second).Seconds())}
-	standing.Guarded = r.Role == history.Master && l.marked && (!r.Marked || r.Guard > 0)
+	standing.Guarded = r.Role == history.Master && l.marked && (!r.Marked || r.Unseated || r.Guard > 0)
 	if r.Role == history.Sentinel {
 		standing.Follows = l.Node(r.MasterPort)
 	}
@@ -67,7 +67,7 @@ func (l *Log) addStanding(n *node, at time.Duration, r Reading) (history.State, 
 	if changed || last < 0 {
 		last, n.states = last+1, append(n.states, history.State{Node: n.name, Standing: standing, Start: at})
 	}
-	if standing.Guarded && r.Marked {
+	if standing.Guarded && r.Guard > 0 {
 		n.states[last].Until = at + r.Guard
 	}
 	return n.states[last], changed
@@ -76,7 +76,7 @@ func (l *Log) addStanding(n *node, at time.Duration, r Reading) (history.State, 
 func (l *Log) addEntries(n *node, at time.Duration, r Reading) {
 	present := map[entryID]bool{}
 	for _, entry := range r.Entries {
-		id := entryID{entry.Name, entry.Owner}
+		id := entryID{entry.Name, entry.Owner, entry.Label}
 		present[id] = true
 		k := n.stored[id]
 		switch {

@@ -33,7 +33,9 @@ type Reading struct {
 	MasterPort int           // of the node that a Sentinel names
 	Ahead      time.Duration // the least by which its clock differs from ours
 	Marked     bool          // it has the marker of a quorum lock
-	Guard      time.Duration // left until it votes, if Marked
+	Unseated   bool          // it is Marked, and waits for a seat in the roster
+	Guard      time.Duration // left until it votes, if it is Marked and has a seat
+	Took       time.Duration // from the question to the answer
 	Entries    []Entry
 }
 
@@ -133,7 +135,8 @@ func (p *Probe) ask() (Reading, error) {
 	if role.Text != "master" {
 		reading.Role = history.Replica
 	}
-	if reading.Marked {
+	reading.Took, reading.Unseated = time.Since(asked), votesFrom.Text == "unseated"
+	if reading.Marked && !reading.Unseated {
 		reading.Guard = max(time.UnixMicro(votesFrom.Int).Sub(now), 0)
 	}
 	for _, entry := range entries.Items {

@@ -66,6 +66,36 @@ func TestProbeFollowsARealNode(t *testing.T) {
 	await(history.Standing{Role: history.Master, Guarded: true}, nil)
 }
 
+func TestANodeVotesOnceItHasASettledSeat(t *testing.T) {
+	node := chaostest.Start(t, 1).Nodes[0]
+	const never, mine, other = "9000000000000000", ` {"seats":[{"id":"me"}]}` + "\n", ` {"seats":[{"id":"other"}]}` + "\n"
+	for name, c := range map[string]struct {
+		youngUntil, rosters string
+		votes               bool
+	}{
+		"seated":         {"1", "1 1" + mine, true},
+		"seated again":   {"1", "1 1" + mine + "2 " + never + mine, true},
+		"young":          {never, "1 1" + mine, false},
+		"with no roster": {"1", "", false},
+		"proposed":       {"1", "1 0" + mine, false},
+		"unsettled":      {"1", "1 1" + other + "2 " + never + mine, false},
+		"retired":        {"1", "1 1" + mine + "2 1" + other, false},
+	} {
+		_, err := node.Do(t.Context(), "HSET", "__redlock__:node", "id", "me", "votes_from_us", never, "young_until_us", c.youngUntil, "rosters", c.rosters)
+		require.NoError(t, err)
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+		var state history.State
+		p := probe.Probe{Node: node, Names: func() []string { return nil }}
+		p.Watch(ctx, func(r probe.Reading) {
+			if state, _ = newLog().Add("node", 0, r); r.Role == history.Master {
+				cancel()
+			}
+		})
+		cancel()
+		require.Equal(t, history.Standing{Role: history.Master, Guarded: !c.votes}, state.Standing, name)
+	}
+}
+
 func TestLogJoinsReadingsIntoSpans(t *testing.T) {
 	const s = time.Second
 	log := newLog()

@@ -1,10 +1,28 @@
--- Reads a node's role, its restart guard and its locks, in one step. It writes nothing.
+-- Reads a node's role, its vote and its locks, in one step. It writes nothing.
 -- A lock is a string or a hash that has a TTL.
 local max_entries, max_text = tonumber(ARGV[1]), tonumber(ARGV[2])
 
 local replication = redis.call('INFO', 'replication')
 local clock = redis.call('TIME')
-local votes_from = redis.pcall('HGET', '__redlock__:node', 'votes_from_us')
+
+-- votes_from returns when the node is past its restart guard and has a settled seat. That
+-- is '' without a marker, and 'unseated' while no committed roster has a seat for it.
+local function votes_from()
+  local marker = redis.pcall('HMGET', '__redlock__:node', 'votes_from_us', 'young_until_us', 'id', 'rosters')
+  local young_until, id, rosters = marker[2] or marker[1], marker[3], marker[4]
+  if not young_until or not id then -- The first release kept no roster.
+    return young_until or ''
+  end
+  local seated
+  for settles, seats in string.gmatch(rosters or '', '%S+ (%d+) ([^\n]*)\n') do
+    if not string.find(seats, '"id":"' .. id .. '"', 1, true) then
+      seated = nil
+    elseif settles ~= '0' then
+      seated = seated or tonumber(settles)
+    end
+  end
+  return seated and math.max(seated, tonumber(young_until)) or 'unseated'
+end
 
 local entries = {}
 local function add(name, ttl, owner, value)
@@ -43,6 +61,6 @@ return {
   string.match(replication, 'role:(%a+)'),
   string.match(replication, 'master_link_status:(%a+)') or '',
   clock[1], clock[2],
-  type(votes_from) == 'string' and votes_from or '',
+  votes_from(),
   entries,
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"strings"
 	"time"
@@ -35,9 +36,9 @@ func (c *connection) operating(ctx context.Context, use func(*redlock.Client) er
 		if err != nil {
 			return err
 		}
-		// The nodes that are silent may have a guard, which the default must not displace.
-		if status.RestartGuard == 0 && answering(status) < status.Quorum {
-			return noQuorum(status)
+		// The default must not displace the guard that these nodes had, or that silent ones have.
+		if status.RestartGuard == 0 && status.Spare() < 0 {
+			return fmt.Errorf("%w; no node that answers knows the restart guard, so give --restart-guard to go on", noQuorum(status))
 		}
 		config.RestartGuard = cmp.Or(status.RestartGuard, config.RestartGuard)
 		c.guard.Duration = config.RestartGuard

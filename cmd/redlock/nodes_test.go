@@ -21,10 +21,12 @@ func TestDiagnosticsLeaveARestartedNodeBlank(t *testing.T) {
 		s.ok(strings.Fields(line)...)
 		require.Zero(t, chaostest.Do(t, s.nodes[2], "DBSIZE").Int, line)
 	}
+	s.start("inspect", "--watch", "a").stdout.await(t, "is free")
+	require.Zero(t, chaostest.Do(t, s.nodes[2], "EXISTS", "__redlock__:node").Int)
 	require.Contains(t, s.ok("doctor"), "one restart guard (1s) after")
 	s.fails(69, "restart guard is 1s, so none votes for a client with 30s", "doctor", "--restart-guard", "30s")
 	s.with("REDLOCK_RESTART_GUARD=2").fails(69, "a client with 2s", "doctor")
-	require.Zero(t, chaostest.Do(t, s.nodes[2], "DBSIZE").Int)
+	require.Zero(t, chaostest.Do(t, s.nodes[2], "EXISTS", "__redlock__:node").Int)
 
 	require.Contains(t, s.ok("doctor", "--wait"), "Voting: 3 of 3")
 	require.NoError(t, s.nodes[0].Kill())
@@ -37,8 +39,9 @@ func TestDoctorWaitsForNewNodes(t *testing.T) {
 	s.ok("run", "-w", "0", "a", "true")
 }
 
-func TestNoCommandGuessesTheGuardOfSilentNodes(t *testing.T) {
+func TestNoCommandGuessesTheGuard(t *testing.T) {
 	s := newBareSite(t, cluster.Config{})
+	s.fails(69, "give --restart-guard", "revoke", "a")
 	s.killMajority()
 	s.fails(69, "No lock can be taken", "doctor", "--wait=0.5")
 	s.fails(69, s.addrs[0], "revoke", "a")

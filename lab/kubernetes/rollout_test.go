@@ -25,6 +25,7 @@ const (
 	patience = 2 * time.Minute
 	password = "a secret"
 	exitLost = 75
+	jobTTL   = 6 * time.Second
 )
 
 // docker also works in cleanups.
@@ -94,7 +95,8 @@ func (s *statefulSet) awaitSuccess(ordinal int32, command ...string) {
 }
 
 // rollOut replaces every pod while a job holds a lock, and returns the job's exit code.
-func (s *statefulSet) rollOut(probe []string) int {
+// The pods are started with first, and replaced with probe, as their sign of readiness.
+func (s *statefulSet) rollOut(first, probe []string) int {
 	replicas, jobName := *s.nodes.Spec.Replicas, s.network+"-job"
 	require.NoError(s, docker("network", "create", "--internal", s.network))
 	s.Cleanup(func() {
@@ -107,10 +109,12 @@ func (s *statefulSet) rollOut(probe []string) int {
 	for ordinal := range replicas {
 		s.create(ordinal)
 	}
-	s.awaitSuccess(0, "redlock", "init") // This only saves the first guard.
+	for ordinal := range replicas {
+		s.awaitSuccess(ordinal, first...)
+	}
 
 	job := exec.CommandContext(s.Context(), "docker", append(s.runArgs(jobName), "--interactive", "--entrypoint", "redlock", s.image,
-		"run", "--ttl", "6s", "job", "-c", "echo ready; read end; exit 0")...)
+		"run", "--ttl", jobTTL.String(), "job", "-c", "echo ready; read end; exit 0")...)
 	job.Stderr = s.Output()
 	stdin, _ := job.StdinPipe()
 	stdout, _ := job.StdoutPipe()
@@ -124,6 +128,7 @@ func (s *statefulSet) rollOut(probe []string) int {
 		s.create(ordinal)
 		s.awaitSuccess(ordinal, probe...)
 	}
+	time.Sleep(jobTTL)                 // A lease that no majority renews stays valid for this long.
 	_, _ = io.WriteString(stdin, "\n") // The job may have been stopped.
 	_ = job.Wait()
 	return job.ProcessState.ExitCode()
@@ -133,18 +138,19 @@ func TestARolloutKeepsALeaseOnlyIfItWaitsForVotes(t *testing.T) {
 	chaostest.Need(t, chaostest.Docker)
 	m, _ := load(t)
 	image, container := buildImage(t), m.nodes.Spec.Template.Spec.Containers[0]
+	probe := container.ReadinessProbe.Exec.Command // It also gets new nodes to vote, without init.
 	for name, c := range map[string]struct {
-		probe []string
-		guard string
-		code  int
+		first, probe []string
+		guard        string
+		code         int
 	}{
-		"the manifest's probe": {container.ReadinessProbe.Exec.Command, "5s", 0},
-		"PING alone":           {[]string{"redis-cli", "ping"}, "5m", exitLost},
+		"the manifest's probe": {probe, probe, "5s", 0},
+		"PING alone":           {[]string{"redlock", "init"}, []string{"redis-cli", "ping"}, "5m", exitLost},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := &statefulSet{T: t, manifest: m, container: container, image: image, network: freshName(), guard: c.guard}
-			require.Equal(t, c.code, s.rollOut(c.probe))
+			require.Equal(t, c.code, s.rollOut(c.first, c.probe))
 		})
 	}
 }

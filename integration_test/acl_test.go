@@ -1,6 +1,7 @@
 package integration_test
 
 import (
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -13,9 +14,23 @@ import (
 )
 
 // leastRights are all that a client needs, for the prefix "lock:".
-const leastRights = "~lock:* ~__redlock__:* resetchannels &__redlock__:* " +
-	"+eval +evalsha +script|load +info +time +ping +subscribe +publish +exists +pttl +pexpire " +
-	"+hget +hmget +hset +hdel +hrandfield +hgetall +hkeys +zadd +zrange +zrem +scan"
+func leastRights(t *testing.T) string {
+	t.Helper()
+	const common = "~lock:* ~__redlock__:* +eval +evalsha +info +time +ping +subscribe +publish +exists +pttl +pexpire " +
+		"+hget +hmget +hset +hdel +hgetall +hkeys +zadd +zrange +zrem +scan "
+	if isRedis60(t) {
+		return common + "+hscan"
+	}
+	return common + "+hrandfield resetchannels &__redlock__:*"
+}
+
+// isRedis60 reports whether the server is the one with no HRANDFIELD and no rights for channels.
+func isRedis60(t *testing.T) bool {
+	t.Helper()
+	version, err := exec.CommandContext(t.Context(), chaostest.Need(t, chaostest.Redis), "--version").Output()
+	require.NoError(t, err)
+	return strings.Contains(string(version), " v=6.0.")
+}
 
 // restricted returns n nodes whose clients have only the given rights.
 func restricted(t *testing.T, n int, rights string) *bed {
@@ -29,7 +44,7 @@ func restricted(t *testing.T, n int, rights string) *bed {
 
 func TestLeastRightsSufficeForEveryCall(t *testing.T) {
 	t.Parallel()
-	b := restricted(t, 1, leastRights)
+	b := restricted(t, 1, leastRights(t))
 	client, rival := b.client(), b.client()
 	require.NoError(t, client.Init(bounded(t)))
 	requireHandover(t, client, rival)
@@ -48,6 +63,9 @@ func TestLeastRightsSufficeForEveryCall(t *testing.T) {
 
 func TestUserWithoutChannelsOrAdminCommandsStillWorks(t *testing.T) {
 	t.Parallel()
+	if isRedis60(t) {
+		t.Skip("Redis 6.0 has no rights for channels")
+	}
 	b := restricted(t, 3, "~* resetchannels +@all -config -client -cluster")
 	client, rival := b.client(), b.client()
 	requireHandover(t, client, rival)
@@ -62,7 +80,7 @@ func TestMissingRightFailsAtOnceAndLeavesNoKey(t *testing.T) {
 	for _, command := range []string{"info", "time", "hset", "pexpire", "hmget", "@scripting"} {
 		t.Run(command, func(t *testing.T) {
 			t.Parallel()
-			b := restricted(t, 1, leastRights+" -"+command)
+			b := restricted(t, 1, leastRights(t)+" -"+command)
 			client := b.client()
 			requireMentions(t, incurable(t, client, name), b.Addrs()[0], "rights")
 			require.Equal(t, redlock.NodeUnfit, status(t, client).Nodes[0].State)
@@ -73,7 +91,7 @@ func TestMissingRightFailsAtOnceAndLeavesNoKey(t *testing.T) {
 
 func TestForbiddenNameDoesNotFailTheCallsBatchedWithIt(t *testing.T) {
 	t.Parallel()
-	client, ctx := restricted(t, 1, leastRights).client(prefixed("")), bounded(t)
+	client, ctx := restricted(t, 1, leastRights(t)).client(prefixed("")), bounded(t)
 	forEach(t, numbered("", 400), func(i int, name string) error {
 		if i%2 == 0 {
 			return client.Do(ctx, "lock:"+name, nothing)
@@ -81,4 +99,11 @@ func TestForbiddenNameDoesNotFailTheCallsBatchedWithIt(t *testing.T) {
 		assert.ErrorContains(t, client.Do(ctx, "other:"+name, nothing), "rights")
 		return nil
 	})
+}
+
+func TestRightsForThePrefixAloneNameTheMissingPattern(t *testing.T) {
+	t.Parallel()
+	client := restricted(t, 1, "~lock:* +@all").client()
+	requireMentions(t, incurable(t, client, name), "~__redlock__:*")
+	requireMentions(t, status(t, client).Nodes[0].Err, "~__redlock__:*")
 }

@@ -150,7 +150,7 @@ func TestStarvedProcessDoesNotBlameTheNodes(t *testing.T) {
 func TestLeadCampaignsThroughRefusedLoginsAndSaysWhy(t *testing.T) {
 	t.Parallel()
 	var log journal
-	b := restricted(t, 3, leastRights)
+	b := restricted(t, 3, leastRights(t))
 	b.settings = append(b.settings, log.attach)
 	terms, client := make(chan *redlock.Lease), b.client(func(c *redlock.Config) { c.TTL = brief })
 	ctx, cancel := context.WithCancel(t.Context())

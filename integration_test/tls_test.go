@@ -103,3 +103,10 @@ func TestMixingUpTLSAndPlainPortsNamesTheNode(t *testing.T) {
 	require.ErrorContains(t, refusal(t, redlock.ErrNoQuorum, connect(t, addrs), name), addrs[0])
 	require.ErrorContains(t, refusal(t, redlock.ErrNoQuorum, b.client(secured(id.roots)), name), b.Addrs()[0])
 }
+
+func trusting(t *testing.T, certificate string) *x509.CertPool {
+	t.Helper()
+	roots := x509.NewCertPool()
+	require.True(t, roots.AppendCertsFromPEM([]byte(certificate)))
+	return roots
+}

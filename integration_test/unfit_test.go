@@ -1,8 +1,6 @@
 package integration_test
 
 import (
-	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -39,26 +37,13 @@ func TestReplicaNeverVotes(t *testing.T) {
 	requireInitRefuses(t, replica)
 }
 
-func TestClusterModeNodeNeverVotes(t *testing.T) {
-	t.Parallel()
-	node := chaostest.Node(t, "--cluster-enabled", "yes", "--cluster-port", fmt.Sprint(chaostest.Port(t).Number))
-	requireUnfit(t, node, "cluster mode", "cluster-enabled no")
-
-	chaostest.Do(t, node, "CLUSTER", "ADDSLOTSRANGE", "0", "16383")
-	eventually(t, "the cluster is up", func() bool {
-		return strings.Contains(chaostest.Do(t, node, "CLUSTER", "INFO").Text, "cluster_state:ok")
-	})
-	requireUnfit(t, node, "cluster mode", "cluster-enabled no")
-	requireInitRefuses(t, node)
-}
-
-func TestSentinelNeverVotes(t *testing.T) {
+func TestSentinelItselfNeverVotes(t *testing.T) {
 	t.Parallel()
 	chaostest.Need(t, chaostest.Redis)
 	nodes, err := cluster.StartSentinel(bounded(t), cluster.Config{})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, nodes.Close()) })
-	requireUnfit(t, nodes.Nodes[cluster.Sentinel], "Sentinel", "independent masters")
+	requireUnfit(t, nodes.Nodes[cluster.Sentinel], "Sentinel", "master_set")
 	requireInitRefuses(t, nodes.Nodes[cluster.Sentinel])
 }
 

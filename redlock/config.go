@@ -44,11 +44,22 @@ type Config struct {
 	// Nodes are independent Redis masters: host, host:port, or a redis://,
 	// rediss:// or unix:// URL. An entry may also be a list, separated by commas
 	// or white space.
+	//
+	// The master that some Sentinels name is one node, written as
+	// redis://sentinel-a?master_set=NAME&addr=sentinel-b&addr=sentinel-c. So is a Redis
+	// Cluster, written as any of its members; ?tag=T picks its hash tag.
 	Nodes []string
 	// Username and Password are for the nodes whose URL has none.
 	Username, Password string
+	// Credentials, if set, is called for each new connection to a node whose URL has no
+	// password. node is its [NodeStatus.Addr]. An empty result stands for Username or
+	// Password. It must be safe for concurrent use, and return when ctx ends.
+	Credentials func(ctx context.Context, node string) (username, password string, err error)
 	// TLS, if set, is used for every node that is not a unix socket.
 	TLS *tls.Config
+	// LoadTLS, if set, takes the place of TLS and is called for each new connection, so
+	// that authorities and certificates can change. It must be safe for concurrent use.
+	LoadTLS func() (*tls.Config, error)
 	// Dial, if set, opens each connection. TLS goes on top of it.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
@@ -110,9 +121,13 @@ func (c *Config) policy() redis.Policy {
 }
 
 func (c *Config) members(addresses []redis.Address) (members []nodeset.Member) {
+	access := redis.Access{Login: redis.Login{Username: c.Username, Password: c.Password}, Credentials: c.Credentials, TLS: c.LoadTLS, Dial: c.Dial}
+	if c.LoadTLS == nil && c.TLS != nil {
+		fixed := c.TLS.Clone()
+		access.TLS = func() (*tls.Config, error) { return fixed, nil }
+	}
 	for _, address := range addresses {
-		address = address.WithDefaults(c.Username, c.Password, c.TLS)
-		address.Dial = c.Dial
+		address = address.WithDefaults(access)
 		members = append(members, nodeset.Member{Name: address.Name, Seat: address.Seat(), Transport: redis.NewServer(address, c.policy())})
 	}
 	return members

@@ -14,7 +14,7 @@ func FuzzParseAddresses(f *testing.F) {
 	for _, seed := range []string{
 		"", ",", "a", "a:1,b:2 c\n", "A,a:6379", "\ufeffa\u00a0b", "a:0", "a:65536", "::1", "[::1]:7000", "::ffff:10.0.0.1",
 		"redis://[fe80::1%25eth0]", "rediss://user:p,w@host/3?skip_verify", "valkey://:p%40ss@Höst:01", "redis://user@host",
-		"unix:///run/redis.sock?db=2", "unix://u:p@/a%20b", "unix://a", "redis://a?addr=b", "http://a", strings.Repeat("a ", 33),
+		"unix:///run/redis.sock?db=2", "unix://u:p@/a%20b", "unix://a", "redis://a?addr=b", "http://a", "redis://b?master_set=m&addr=a:1", "redis://a?tag=t", "a:1,2", strings.Repeat("a ", 33),
 	} {
 		f.Add(seed)
 	}
@@ -43,12 +43,19 @@ func FuzzParseAddresses(f *testing.F) {
 }
 
 func cleanForm(a Address) string {
-	u := url.URL{Scheme: "redis", User: url.UserPassword(a.Username, a.Password), Host: a.Name}
-	if a.Network == "unix" {
+	u := url.URL{Scheme: "redis", User: url.UserPassword(a.Username, a.Password), Host: a.target}
+	if a.network == "unix" {
 		u.Scheme, u.Host, u.Path = "unix", "", a.Name
 	} else if a.TLS != nil {
 		u.Scheme = "rediss"
 	}
+	query := url.Values{"addr": a.others}
+	if a.masterSet != "" {
+		query.Set("master_set", a.masterSet)
+	} else if a.tag != "" {
+		query.Set("tag", a.tag)
+	}
+	u.RawQuery = query.Encode()
 	return strings.ReplaceAll(u.String(), ",", "%2C")
 }
 
@@ -73,6 +80,7 @@ func FuzzPasswordsStaySecret(f *testing.F) {
 		for _, form := range []string{
 			"redis://:*@host", "rediss://user:*@host:1/2", "redis://*@host", "user:*@host", "http://:*@host",
 			"redis://:*@host,redis://:*@host", "redis://:*@host:port", "unix://:*@/redis.sock",
+			"redis://host?master_set=m&sentinel_password=*",
 		} {
 			// Unencoded, this can make a correct list that means something else.
 			if strings.Contains(":"+password, "://") {

@@ -40,18 +40,43 @@ type conn struct {
 	end   context.CancelCauseFunc
 	// dials is how many more sockets rueidis may have.
 	dials atomic.Int32
+	// login is for the socket that was dialled last, and greeted is set once there is one.
+	login   Login
+	greeted bool
+	// noHello is for a server, usually a proxy, that refuses HELLO or hangs up on it.
+	noHello bool
 }
 
-// open connects and logs in. adjust may change how rueidis is set up.
-func open(ctx context.Context, address Address, adjust func(*conn, *rueidis.ClientOption)) (*conn, error) {
+// An adjustment changes how rueidis is set up.
+type adjustment func(*rueidis.ClientOption)
+
+// open connects and logs in, without HELLO if the server does not take that.
+func open(ctx context.Context, address Address, adjustments ...adjustment) (*conn, error) {
 	c := &conn{address: address}
+	err := c.connect(ctx, adjustments)
+	if err != nil && c.greeted && mayRejectHello(err) {
+		c = &conn{address: address, noHello: true}
+		err = c.connect(ctx, adjustments)
+	}
+	if text, ok := errors.AsType[ServerError](err); ok {
+		return nil, explainLogin(text)
+	} else if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *conn) connect(ctx context.Context, adjustments []adjustment) error {
+	address := c.address
 	c.alive, c.end = context.WithCancelCause(context.Background())
 	c.dials.Store(1)
 	c.stall.period = address.dialTimeout / stallChecks
 	c.stall.expire = func() { c.end(errTimeout) }
 	options := rueidis.ClientOption{
-		InitAddress: []string{address.Name}, DialCtxFn: c.dial,
-		Username: address.Username, Password: address.Password,
+		InitAddress: []string{address.target}, DialCtxFn: c.dial, AlwaysRESP2: c.noHello,
+		AuthCredentialsFn: func(rueidis.AuthCredentialsContext) (rueidis.AuthCredentials, error) {
+			return rueidis.AuthCredentials{Username: c.login.Username, Password: c.login.Password}, nil
+		},
 		SelectDB: address.database, ClientName: address.clientName,
 		ForceSingleClient: true, DisableCache: true, DisableRetry: true,
 		ClientSetInfo: rueidis.DisableClientSetInfo, PipelineMultiplex: -1,
@@ -61,7 +86,9 @@ func open(ctx context.Context, address Address, adjust func(*conn, *rueidis.Clie
 		Dialer:           net.Dialer{Timeout: never, KeepAlive: -1},
 		ConnWriteTimeout: -1,
 	}
-	adjust(c, &options)
+	for _, adjust := range adjustments {
+		adjust(&options)
+	}
 
 	defer context.AfterFunc(ctx, func() { c.end(context.Cause(ctx)) })()
 	c.stall.begin()
@@ -70,17 +97,33 @@ func open(ctx context.Context, address Address, adjust func(*conn, *rueidis.Clie
 	if c.client = client; err != nil {
 		err = c.translate(err)
 		c.Close()
-		if text, ok := errors.AsType[ServerError](err); ok {
-			return nil, explainLogin(text)
-		}
-		return nil, err
 	}
-	return c, nil
+	return err
 }
 
 func (c *conn) dial(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error) {
 	if c.dials.Add(-1) < 0 {
 		return nil, errClosed
+	}
+	var err error
+	if c.login, err = c.address.login(c.alive); err != nil {
+		return nil, err
+	}
+	c.stall.progress()
+	socket, err := c.dialSocket()
+	if err != nil {
+		return nil, err
+	}
+	if c.greeted = true; c.noHello {
+		return &withoutHello{Conn: socket}, nil
+	}
+	return socket, nil
+}
+
+func (c *conn) dialSocket() (net.Conn, error) {
+	config, err := c.address.tlsConfig()
+	if err != nil {
+		return nil, err
 	}
 	plain, err := c.address.dial(c.alive)
 	if err != nil {
@@ -96,10 +139,10 @@ func (c *conn) dial(context.Context, string, *net.Dialer, *tls.Config) (net.Conn
 		_ = plain.Close()
 	})
 	s := &socket{Conn: plain, end: c.end}
-	if c.address.TLS == nil {
+	if config == nil {
 		return s, nil
 	}
-	secure := tls.Client(s, c.address.tlsConfig())
+	secure := tls.Client(s, config)
 	if err := secure.HandshakeContext(c.alive); err != nil {
 		return nil, err
 	}
@@ -134,9 +177,38 @@ func (c *conn) Close() {
 func (c *conn) Eval(script *Script, args []string) (Value, error) {
 	reply, err := c.do(c.client.B().Evalsha().Sha1(script.SHA).Numkeys(1).Key(script.Key).Arg(args...).Build())
 	if text, ok := errors.AsType[ServerError](err); ok && strings.HasPrefix(string(text), "NOSCRIPT") {
-		return c.do(c.client.B().Eval().Script(script.Source).Numkeys(1).Key(script.Key).Arg(args...).Build())
+		reply, err = c.do(c.client.B().Eval().Script(script.Source).Numkeys(1).Key(script.Key).Arg(args...).Build())
+	}
+	if err != nil {
+		return reply, explainKey(err, script.Key)
+	}
+	return reply, nil
+}
+
+// ask sends a command that is not a script, and returns its reply as rueidis has it.
+func (c *conn) ask(command ...string) (rueidis.RedisMessage, error) {
+	c.stall.begin()
+	reply, err := c.client.Do(context.Background(), c.client.B().Arbitrary(command...).Build()).ToMessage()
+	c.stall.finish()
+	if err != nil {
+		err = c.translate(err)
 	}
 	return reply, err
+}
+
+// describe returns the server section of INFO, which is empty if the server refuses it.
+func (c *conn) describe() (map[string]string, error) {
+	reply, err := c.ask("INFO", "server")
+	if _, refused := errors.AsType[ServerError](err); err != nil && !refused {
+		return nil, err
+	}
+	text, _ := reply.ToString()
+	fields := map[string]string{}
+	for line := range strings.Lines(text) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
+		fields[name] = value
+	}
+	return fields, nil
 }
 
 func (c *conn) do(command rueidis.Completed) (Value, error) {
@@ -177,6 +249,9 @@ func (c *conn) translate(err error) error {
 	}
 	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "remote error" {
 		return new(permanent(err.Error(), "give a client certificate that the node trusts"))
+	}
+	if strings.Contains(err.Error(), "unknown message type") {
+		return new(permanent("it does not speak the Redis protocol", "check the port, and whether it needs TLS"))
 	}
 	if cause := context.Cause(c.alive); cause != nil && !errors.Is(cause, errClosed) {
 		return cause

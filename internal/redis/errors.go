@@ -16,8 +16,11 @@ func permanent(cause, cure string) node.RefusedError {
 }
 
 var (
-	replica   = node.RefusedError{Cause: "it is a replica", Cure: "list independent masters only, or run REPLICAOF NO ONE on it", Permanent: true, Moved: true}
-	clustered = permanent("it runs in cluster mode", "use independent masters with cluster-enabled no")
+	replica = node.RefusedError{Cause: "it is a replica", Cure: "list independent masters only, or run REPLICAOF NO ONE on it", Permanent: true, Moved: true}
+	// clustered is seen only if the server's mode has changed, or INFO has hidden it.
+	clustered = node.RefusedError{Cause: "it runs in cluster mode", Cure: "let the user call INFO, or add ?tag=redlock to the URL", Permanent: true, Moved: true}
+	migrating = node.RefusedError{Cause: "its hash slot is being migrated"}
+	sentinel  = permanent("it is a Sentinel", "name its master, as in redis://host:26379?master_set=NAME")
 )
 
 // knownRefusals are matched anywhere in the text, since each version of Redis
@@ -32,7 +35,7 @@ var knownRefusals = []struct {
 	{"ACL failure", permanent("", rightsCure)},
 	{"user executing the script can't", permanent("", rightsCure)},
 	{"DB index is out of range", permanent("no such database", "correct the number in the URL")},
-	{"unknown command", permanent("it is a Sentinel, or does not run scripts", "list independent masters instead")},
+	{"unknown command", permanent("it does not run scripts", "make EVAL and EVALSHA available")},
 	{"UNFIT info", permanent("its scripts cannot call INFO, which is how a restart is noticed", "make INFO available, or see UnsafeTrustMarker")},
 	{"UNFIT anonymous", permanent("its INFO has neither run_id nor master_replid, so a restart would go unnoticed", "see UnsafeTrustMarker")},
 	{"command called from script", permanent("", "make INFO, TIME and the hash commands available to scripts")},
@@ -41,8 +44,13 @@ var knownRefusals = []struct {
 	{"READONLY", replica},
 	{"MASTERDOWN", replica},
 	{"UNFIT cluster", clustered},
-	{"CLUSTERDOWN", clustered},
-	{"not allowed in cluster mode", clustered},
+	{"MOVED ", node.RefusedError{Cause: "another member of its cluster serves the hash slot", Moved: true}},
+	{"Hash slot not served", node.RefusedError{Cause: "no member of its cluster serves the hash slot", Cure: "assign all slots", Permanent: true, Moved: true}},
+	{"CLUSTERDOWN", node.RefusedError{Cause: "its cluster is down", Moved: true}},
+	{"ASK ", migrating},
+	{"TRYAGAIN", migrating},
+	{"non local key", migrating},
+	{"not allowed in cluster mode", permanent("a cluster has only database 0", "take the number out of the URL")},
 	{"LATE ", node.RefusedError{Cause: "the request reached it too late"}},
 	{"MISCONF", node.RefusedError{Cause: "MISCONF: it cannot save to disk, and refuses writes", Cure: "fix its disk, or turn persistence off"}},
 	{"OOM ", node.RefusedError{Cause: "OOM: it is out of memory", Cure: "raise maxmemory, or move other data off it"}},
@@ -80,6 +88,17 @@ func known(text ServerError) (node.RefusedError, bool) {
 		}
 	}
 	return node.RefusedError{}, false
+}
+
+// explainKey names the ACL pattern that is missing, if err refuses a script its one
+// declared key, which is the marker. It leaves other errors alone.
+func explainKey(err error, marker string) error {
+	text, _ := errors.AsType[ServerError](err)
+	if !strings.HasPrefix(string(text), "NOPERM") || !strings.Contains(string(text), "permissions to access") {
+		return err
+	}
+	namespace, _, _ := strings.Cut(marker, node.Reserved)
+	return new(permanent("the user may not access the library's own keys", "add the key pattern ~"+namespace+node.Reserved+"* to its rights"))
 }
 
 // detail returns the word that follows sign in text.

@@ -37,6 +37,8 @@ type Dialect struct {
 	Tag string
 	// Overlap is how long an earlier master may go on answering after this one's promotion.
 	Overlap time.Duration
+	// Epoch is the number under which Sentinels have named this master, or empty.
+	Epoch string
 }
 
 // namespace is what goes before every key.
@@ -74,19 +76,23 @@ const constants = `--!df flags=allow-undeclared-keys
 local RESERVED, MARKER, FENCE, QUEUE, WAKE = '%[1]s', '%[1]snode', '%[1]sfence', '%[1]squeue:', '%[2]s'
 local GUARD, VOTING_AGE, MAX_LEAD, PLACE_LEASE = '%d', %d, %d, %d
 local DATABASE, CLUSTER, IGNORE_EVICTION, TRUST_MARKER, READ_ONLY = '%d', %t, %t, %t, %t
+local EPOCH = '%s'
 `
 
 func scriptsFor(p Policy, d Dialect) scripts {
 	reserved := d.namespace() + node.Reserved
 	head := fmt.Sprintf(constants, reserved, d.Channel(""),
 		drift.Milliseconds(p.Guard), drift.Outlast(p.Guard+d.Overlap).Microseconds()+1, p.Guard.Microseconds()/2, node.PlaceLease.Milliseconds(),
-		d.Database, d.Tag != "", p.IgnoreEviction, p.TrustMarker, p.ReadOnly)
+		d.Database, d.Tag != "", p.IgnoreEviction, p.TrustMarker, p.ReadOnly, d.Epoch)
 	scriptCache.Lock()
 	defer scriptCache.Unlock()
 	pair, known := scriptCache.byConstants[head]
 	if !known {
 		pair = scripts{newScript(head+expand("batch"), reserved+"node"), newScript(head+expand("admin"), reserved+"node")}
-		scriptCache.byConstants[head] = pair
+		// Each failover brings a new epoch, so those would pile up.
+		if d.Epoch == "" {
+			scriptCache.byConstants[head] = pair
+		}
 	}
 	return pair
 }

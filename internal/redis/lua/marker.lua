@@ -5,7 +5,7 @@ local FORMAT = 1
 local MARKER_FIELDS = {
   'format', 'identity', 'guard_ms', 'votes_from_us', 'stamp', 'audited_us', 'witness', 'evicts',
   'id', 'id_of', 'database', 'evicted', 'replicated', 'promoted', 'cause', 'young_until_us', 'floor_us',
-  'told', 'rev', 'rosters',
+  'told', 'rev', 'rosters', 'epoch',
 }
 
 local function unfit(reason)
@@ -60,6 +60,9 @@ local function lossOf(marker, server)
     return 'empty'
   elseif marker.id and marker.database ~= DATABASE then
     return 'swap'
+  elseif EPOCH ~= '' and (marker.epoch or EPOCH) ~= EPOCH then
+    -- Sentinels can return to a former master that never noticed that it was replaced.
+    return 'promotion'
   elseif TRUST_MARKER then
     return nil
   elseif before ~= server.identity and (server.wasReplica or server.replicated ~= (marker.replicated or '0')) then
@@ -136,9 +139,10 @@ local function auditMarker(now, veteran)
   -- restarts but not of evictions or swaps. It also starts over when no data was lost,
   -- which `young_until_us` ignores.
   local loss = lossOf(marker, server)
-  if loss == 'swap' or loss == 'eviction' or (loss and marker.identity ~= server.identity) then
+  if loss == 'swap' or loss == 'eviction' or (loss and (marker.identity ~= server.identity or EPOCH ~= '')) then
     marker.votes_from_us = digits(latest)
   end
+  marker.epoch = EPOCH ~= '' and EPOCH or marker.epoch
   if loss or not marker.id then
     marker.id = READ_ONLY and '' or string.sub(redis.sha1hex(server.identity .. DATABASE .. digits(now)), 1, 16)
     marker.cause, marker.database, marker.evicted = loss or 'empty', DATABASE, server.evicted or '0'

@@ -182,10 +182,10 @@ func (h holder) stop() {
 	require.Zero(h.site, code)
 }
 
-// token takes a free lock, without waiting for it or for a restart guard.
-func (s *site) token(v version, name string) int64 {
+// token takes and frees the lock "a". It gives up long before a long guard has passed.
+func (s *site) token(v version) int64 {
 	s.Helper()
-	h, token := s.hold(v, "-w", "5", name)
+	h, token := s.hold(v, "-w", "5", "a")
 	h.stop()
 	return token
 }

@@ -20,11 +20,11 @@ import (
 const longGuard = time.Hour
 
 // bothWays runs test as an upgrade, and as the way back.
-func bothWays(t *testing.T, guard time.Duration, test func(s *site, from, to version)) {
+func bothWays(t *testing.T, test func(s *site, from, to version)) {
 	t.Helper()
 	t.Parallel()
-	t.Run("upgrade", func(t *testing.T) { test(newSite(t, released, guard), released, today) })
-	t.Run("going back", func(t *testing.T) { test(newSite(t, today, guard), today, released) })
+	t.Run("upgrade", func(t *testing.T) { test(newSite(t, released, longGuard), released, today) })
+	t.Run("going back", func(t *testing.T) { test(newSite(t, today, longGuard), today, released) })
 }
 
 // A listing is what both releases say of a lock.
@@ -40,7 +40,7 @@ type listing struct {
 }
 
 func TestStoredLocksAreReadWhole(t *testing.T) {
-	bothWays(t, longGuard, func(s *site, from, to version) {
+	bothWays(t, func(s *site, from, to version) {
 		var holders []holder
 		for _, line := range [][]string{{"--label", "é = two words", "one"}, {"-s", "readers"}, {"-s", "readers"}, {"--permits", "2", "pool"}} {
 			h, _ := s.hold(from, line...)
@@ -75,7 +75,7 @@ func TestStoredLocksAreReadWhole(t *testing.T) {
 }
 
 func TestAQueueKeepsItsOrder(t *testing.T) {
-	bothWays(t, longGuard, func(s *site, from, to version) {
+	bothWays(t, func(s *site, from, to version) {
 		current, token := s.hold(from, "a")
 		var waiters []holder
 		for _, v := range []version{from, to, from, to} {
@@ -101,26 +101,26 @@ func TestAQueueKeepsItsOrder(t *testing.T) {
 }
 
 func TestTheFenceIsHeeded(t *testing.T) {
-	bothWays(t, longGuard, func(s *site, from, to version) {
+	bothWays(t, func(s *site, from, to version) {
 		// The fence is put ahead of every clock, so that only reading it gives a higher token.
-		ahead := s.token(from, "a") + longGuard.Microseconds()*3/4
+		ahead := s.token(from) + longGuard.Microseconds()*3/4
 		for _, node := range s.nodes {
 			for _, bucket := range chaostest.Do(s, node, "HKEYS", "__redlock__:fence").Strings() {
 				chaostest.Do(s, node, "HSET", "__redlock__:fence", bucket, strconv.FormatInt(ahead, 10))
 			}
 		}
-		token := s.token(to, "a")
+		token := s.token(to)
 		require.Greater(s, token, ahead)
-		require.Greater(s, s.token(from, "a"), token)
+		require.Greater(s, s.token(from), token)
 	})
 }
 
 func TestARolloutCostsNoWaitAndNoLease(t *testing.T) {
-	bothWays(t, longGuard, func(s *site, from, to version) {
+	bothWays(t, func(s *site, from, to version) {
 		earlier, _ := s.hold(from, "--ttl", "3", "earlier")
-		token := s.token(from, "a")
+		token := s.token(from)
 		later, _ := s.hold(to, "--ttl", "3", "-w", "5", "later")
-		require.Greater(s, s.token(to, "a"), token)
+		require.Greater(s, s.token(to), token)
 		// Both leases outlast their TTL, so each has been renewed beside the other release.
 		s.exits(1, to, "run", "-w", "3.5", "earlier", "--", "true")
 		s.requireBusy(from, "later")
@@ -132,8 +132,8 @@ func TestARolloutCostsNoWaitAndNoLease(t *testing.T) {
 }
 
 func TestBothReleasesWaitOutARestartThatTheOtherSawFirst(t *testing.T) {
-	bothWays(t, longGuard, func(s *site, from, to version) {
-		s.token(to, "a")
+	bothWays(t, func(s *site, from, to version) {
+		s.token(to)
 		for _, node := range s.nodes[:2] {
 			require.NoError(s, node.Start(s.Context()))
 		}
@@ -148,7 +148,7 @@ func TestTheFirstReleaseRespectsATicket(t *testing.T) {
 	ticket := s.ok(today, "acquire", "--ttl", "1h", "a")
 	s.requireBusy(released, "a")
 	s.ok(today, "release", ticket)
-	s.token(released, "a")
+	s.token(released)
 }
 
 // A backup gives a node a new replication id. The first release takes that for a restart, once.
@@ -169,14 +169,14 @@ func TestTheReleasesAgreeOnTheMarkerAfterABackup(t *testing.T) {
 	backup := exec.CommandContext(t.Context(), cli, "-p", strconv.Itoa(node.Port()), "--rdb", filepath.Join(t.TempDir(), "backup.rdb"))
 	backup.Env = []string{"PATH=" + os.Getenv("PATH")} // It is to get no password of the user's.
 	require.NoError(t, backup.Run())
-	s.token(released, "a")
-	s.token(today, "a")
+	s.token(released)
+	s.token(today)
 	require.NotEqual(t, identity, field("identity"))
 	votesFrom := field("votes_from_us")
 
 	for range 3 {
-		s.token(released, "a")
-		s.token(today, "a")
+		s.token(released)
+		s.token(today)
 	}
 	s.ok(released, "doctor", "--wait=20s")
 	s.ok(today, "doctor", "--wait=20s")

@@ -156,6 +156,10 @@ func (c *Client) rosters(stamps []node.Stamp) (rosters []Roster) {
 		}
 	}
 	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
+		// A node that missed a change still holds the roster which that has replaced.
+		if r := byNumber[number]; r.Committed && r.SettlesIn == 0 {
+			rosters = nil
+		}
 		rosters = append(rosters, byNumber[number])
 	}
 	return rosters

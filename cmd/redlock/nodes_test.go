@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/chaos/chaostest"
@@ -88,6 +89,18 @@ func TestDoctorCountsFailuresByTheRoster(t *testing.T) {
 	s := newSiteOf(t, 5, cluster.Config{})
 	s.ok("init")
 	require.Contains(t, s.listing("ABC").ok("doctor"), "survives no more failures")
+}
+
+func TestFormerMembersThatMissedAChangeDoNotCount(t *testing.T) {
+	s := newSiteOf(t, 5, cluster.Config{})
+	s.ok("init", "--restart-guard", "1s")
+	s.listing("ABC").ok("nodes", "set", s.list("ABC"))
+	s.listing("ABC").ok("doctor", "--wait")
+	eventually(t, func(c *assert.CollectT) {
+		report := s.ok("doctor")
+		require.NotContains(c, report, "of 5 nodes")
+		require.Contains(c, report, "survives 1 more failure.")
+	})
 }
 
 func TestNodesGrowAndShrinkUnderALock(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/quorumlock/quorumlock/quorum"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -40,12 +41,21 @@ func resizing(status redlock.Status) bool {
 	return slices.ContainsFunc(status.Rosters, func(r redlock.Roster) bool { return len(r.Seats) != len(status.Rosters[0].Seats) })
 }
 
-// spare is Status.Spare for any list. One that is shorter than a roster needs a majority
-// of that roster, and so more than a majority of its own nodes.
+// spare is Status.Spare for any list. One of another length than a roster also needs a
+// majority of that roster's seats.
 func spare(status redlock.Status) int {
 	left := status.Spare()
 	for _, r := range status.Rosters {
-		left = min(left, max(status.Voting-(len(r.Seats)/2+1), 0))
+		if len(r.Seats) == len(status.Nodes) {
+			continue
+		}
+		voting := 0
+		for _, seat := range r.Seats {
+			if slices.ContainsFunc(status.Nodes, func(n redlock.NodeStatus) bool { return n.Addr == seat.Node && n.State == redlock.NodeVoting }) {
+				voting++
+			}
+		}
+		left = min(left, max(voting-quorum.Majority(len(r.Seats)), 0))
 	}
 	return left
 }

@@ -103,6 +103,17 @@ func TestFormerMembersThatMissedAChangeDoNotCount(t *testing.T) {
 	})
 }
 
+func TestAChangeShowsWhileItIsUnderWay(t *testing.T) {
+	s := newSiteOf(t, 5, cluster.Config{})
+	s.listing("ABCD").ok("init")
+	s.fails(69, s.addrs[4]+": its restart guard runs", "nodes", "set", s.list("ABCDE"))
+	s.listing("ABCD").ok("nodes", "set", s.list("ABC"))
+	for _, command := range []string{"nodes", "doctor"} {
+		require.Regexp(t, `of 4 nodes.* in force.\n(?s:.*)change is under way: roster \d, of 3 nodes`, s.listing("ABC").ok(command))
+	}
+	s.listing("ABC").fails(1, "still changing", "doctor", "--wait=0.1")
+}
+
 func TestNodesGrowAndShrinkUnderALock(t *testing.T) {
 	s := newSiteOf(t, 5, cluster.Config{})
 	three, app := s.listing("ABC"), s.with("REDLOCK_RESTART_GUARD=2s")
@@ -115,15 +126,12 @@ func TestNodesGrowAndShrinkUnderALock(t *testing.T) {
 		return sizes
 	}
 
-	s.fails(69, "restart guard runs", "nodes", "set", s.list("ABCDE"))
 	require.Eventually(t, func() bool { return three.run("nodes", "set", s.list("ABC")+",", s.list("DE")+",\r\n").code == 0 }, patience, doctorPoll)
-	require.Regexp(t, `change is under way: roster \d, of 5 nodes`, s.ok("doctor"))
 	s.ok("doctor", "--wait")
 	require.Equal(t, []int{5}, seats())
 	app.ok("run", "-n", "b", "true")
 
 	s.ok("nodes", "set", s.list("ABC"))
-	require.Regexp(t, `change is under way: roster \d, of 3 nodes`, s.ok("nodes"))
 	three.ok("doctor", "--wait")
 	require.Equal(t, []int{3}, seats())
 	app.listing("ABC").fails(1, "", "run", "-n", "a", "true")

@@ -15,6 +15,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/chaos/chaostest"
 	"github.com/quorumlock/quorumlock/chaos/cluster"
+	"github.com/quorumlock/quorumlock/chaos/link"
 )
 
 func TestRunPassesEverythingThrough(t *testing.T) {
@@ -196,17 +197,34 @@ func TestAReleaseGetsThroughAfterABlip(t *testing.T) {
 	s.ok("run", "-n", "a", "true")
 }
 
-// A lock that a release passes on is valid for less than the time from TERM to KILL at first.
-func TestAWaiterOnASlowLinkGetsAWholeLease(t *testing.T) {
-	s := newSite(t)
-	links := chaostest.Links(t, s.addrs)
-	links.Delay(20*time.Millisecond, 20*time.Millisecond)
+// passToSlowWaiter has a release grant a lock to a run whose requests take delay. Such a
+// lease is valid for less than the time from TERM to KILL, until its first renewal.
+func (s *site) passToSlowWaiter(delay time.Duration, script string) (*process, link.Group) {
+	s.t.Helper()
+	links := chaostest.Links(s.t, s.addrs)
 	holder := s.hold("a")
-	waiter := s.start("run", "--nodes", strings.Join(links.Addrs(), ","), "a", "-c", "sleep 5; echo done")
+	waiter := s.start("run", "--nodes", strings.Join(links.Addrs(), ","), "a", "-c", script)
 	s.awaitWaiters(1)
 	time.Sleep(500 * time.Millisecond) // The waiter subscribes after it has queued.
+	links.Delay(delay, 0)
 	holder.wait()
+	return waiter, links
+}
+
+func TestAWaiterOnASlowLinkGetsAWholeLease(t *testing.T) {
+	waiter, _ := newSite(t).passToSlowWaiter(40*time.Millisecond, "sleep 5; echo done")
 	require.Equal(t, result{stdout: "done\n"}, waiter.wait())
+}
+
+func TestAWaiterWhoseFirstRenewalFailsWaitsAgain(t *testing.T) {
+	waiter, links := newSite(t).passToSlowWaiter(time.Minute, "echo done")
+	time.Sleep(5 * time.Second)
+	require.Empty(t, waiter.stdout.String())
+	links.Heal()
+	links.Reset()
+	r := waiter.wait()
+	require.Zero(t, r.code, r.stderr)
+	require.Equal(t, "done\n", r.stdout)
 }
 
 var ticks = flag.Int("ticks", 2, "how many ticks of cron to play")

@@ -79,6 +79,10 @@ for at = 2, lastRelease, 3 do
   local key = ARGV[at + 2]
   local removed = try('HDEL', key, ARGV[at])
   if type(removed) == 'table' then
+    -- A replica refuses the whole call, which sends the client in search of the master.
+    if string.find(removed.err, 'READONLY', 1, true) then
+      return removed
+    end
     removed = string.find(removed.err, 'WRONGTYPE', 1, true) and 0 or { 'failed', removed.err }
   end
   answers, probed = answers + 1, probed + 1

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"log/slog"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -51,7 +53,8 @@ func (c *connection) addFlags(root *cobra.Command) {
 	c.flags.StringVar(&c.certFile, "tls-cert", "", "PEM `file` of the client certificate")
 	c.flags.StringVar(&c.keyFile, "tls-key", "", "PEM `file` of its key, if that is separate")
 	c.flags.BoolVar(&c.config.UnsafeNoRestartGuard, "unsafe-no-restart-guard", false, "count nodes that may have forgotten locks")
-	c.flags.BoolVar(&c.config.UnsafeAllowEviction, "unsafe-allow-eviction", false, "count nodes that may evict locks")
+	c.flags.BoolVar(&c.config.UnsafeAllowEviction, "unsafe-allow-eviction", false, "count nodes that have evicted keys")
+	c.flags.BoolVar(&c.config.UnsafeTrustMarker, "unsafe-trust-marker", false, "count nodes whose scripts cannot call INFO")
 	c.flags.VisitAll(func(flag *pflag.Flag) { flag.Usage += " [$" + variableOf(flag) + "]" })
 	root.PersistentPreRunE = func(*cobra.Command, []string) error { return c.readEnvironment() }
 }
@@ -88,14 +91,33 @@ func (c *connection) settings() (redlock.Config, error) {
 		return config, errors.New("--restart-guard cannot be 0; to count restarted nodes at once, give --unsafe-no-restart-guard in its place")
 	}
 	config.RestartGuard, config.Logger = c.guard.Duration, slog.New(slog.DiscardHandler)
-	var err error
-	if config.Password, err = c.password(); err != nil {
+	password, err := reloading(c.password)
+	if err != nil {
 		return config, fmt.Errorf("--password-file: %w", err)
 	}
-	if config.TLS, err = c.tls(); err != nil {
-		return config, err
+	config.Credentials = func(context.Context, string) (string, string, error) { return "", password(), nil }
+	if !c.useTLS && c.caFile+c.certFile+c.keyFile == "" {
+		return config, nil
 	}
-	return config, nil
+	secure, err := reloading(c.tls)
+	config.LoadTLS = func() (*tls.Config, error) { return secure(), nil }
+	return config, err
+}
+
+// reloading calls load now, and returns a function that calls it again, one call at a time.
+// That keeps the last good result while load fails, as it may half way through a rotation.
+func reloading[T any](load func(fileReader) (T, error)) (func() T, error) {
+	var mu sync.Mutex
+	files := fileReader{}
+	last, err := load(files)
+	return func() T {
+		mu.Lock()
+		defer mu.Unlock()
+		if fresh, err := load(files); err == nil {
+			last = fresh
+		}
+		return last
+	}, err
 }
 
 // with calls use with a client, and closes that afterwards.
@@ -116,11 +138,11 @@ func withClient(config redlock.Config, use func(*redlock.Client) error) error {
 	return use(client)
 }
 
-func (c *connection) password() (string, error) {
+func (c *connection) password(files fileReader) (string, error) {
 	if c.passwordFile == "" {
 		return strings.TrimRight(os.Getenv("REDLOCK_PASSWORD"), "\r\n"), nil
 	}
-	text, err := readText(c.passwordFile)
+	text, err := files.read(c.passwordFile)
 	password := strings.TrimSpace(string(text))
 	switch {
 	case err != nil:
@@ -133,13 +155,10 @@ func (c *connection) password() (string, error) {
 	return password, nil
 }
 
-func (c *connection) tls() (*tls.Config, error) {
-	if !c.useTLS && c.caFile+c.certFile+c.keyFile == "" {
-		return nil, nil
-	}
+func (c *connection) tls(files fileReader) (*tls.Config, error) {
 	config := new(tls.Config)
 	if c.caFile != "" {
-		pem, err := readText(c.caFile)
+		pem, err := files.read(c.caFile)
 		if err != nil {
 			return nil, fmt.Errorf("--tls-ca: %w", err)
 		}
@@ -150,20 +169,20 @@ func (c *connection) tls() (*tls.Config, error) {
 	if c.certFile+c.keyFile == "" {
 		return config, nil
 	}
-	pair, err := c.keyPair()
+	pair, err := c.keyPair(files)
 	config.Certificates = []tls.Certificate{pair}
 	return config, err
 }
 
-func (c *connection) keyPair() (pair tls.Certificate, err error) {
+func (c *connection) keyPair(files fileReader) (pair tls.Certificate, err error) {
 	if c.certFile == "" {
 		return pair, errors.New("--tls-key needs --tls-cert")
 	}
-	certificate, err := readText(c.certFile)
+	certificate, err := files.read(c.certFile)
 	if err != nil {
 		return pair, fmt.Errorf("--tls-cert: %w", err)
 	}
-	key, err := readText(cmp.Or(c.keyFile, c.certFile))
+	key, err := files.read(cmp.Or(c.keyFile, c.certFile))
 	if err != nil {
 		return pair, fmt.Errorf("--tls-key: %w", err)
 	}
@@ -171,6 +190,21 @@ func (c *connection) keyPair() (pair tls.Certificate, err error) {
 		return pair, fmt.Errorf("--tls-cert and --tls-key: %w", err)
 	}
 	return pair, nil
+}
+
+// A fileReader has the text of each pipe that it has read, since that comes only once.
+type fileReader map[string][]byte
+
+func (r fileReader) read(path string) ([]byte, error) {
+	if text, piped := r[path]; piped {
+		return text, nil
+	}
+	info, errStat := os.Stat(path)
+	text, err := readText(path)
+	if err == nil && errStat == nil && !info.Mode().IsRegular() {
+		r[path] = text
+	}
+	return text, err
 }
 
 // readText leaves a path that it cannot open out of the error, in case that is the

@@ -4,9 +4,11 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -68,6 +70,42 @@ func TestTLSFiles(t *testing.T) {
 	s.fails(69, "certificate authority", "doctor", "--tls")
 	s.fails(69, "No lock can be taken", "doctor", "--tls-ca", certFile)
 	s.fails(64, "no PEM certificate", "doctor", "--tls-ca", keyFile)
+}
+
+func TestJobOutlivesARotationOfThePasswordAndTheCertificates(t *testing.T) {
+	t.Parallel()
+	s, port := &site{t: t, dir: t.TempDir()}, chaostest.Port(t)
+	issue := func(password string) (pem, passwordFile string) {
+		certificate, key := testcert.SelfSigned(t)
+		return s.write("tls.pem", certificate+key), s.write("password", password)
+	}
+	pem, passwordFile := issue("first")
+	node := chaostest.Node(t, "--requirepass", "first",
+		"--tls-port", strconv.Itoa(port.Number), "--tls-cert-file", pem, "--tls-key-file", pem, "--tls-ca-cert-file", pem)
+	s = s.with("PATH="+os.Getenv("PATH"), "REDLOCK_NODES="+port.Addr(),
+		"REDLOCK_TLS_CA="+pem, "REDLOCK_TLS_CERT="+pem, "REDLOCK_PASSWORD_FILE="+passwordFile)
+	s.ok("init")
+	job := s.hold("a")
+
+	issue("second")
+	// Redis reads all of its files again when it is given another name for one.
+	renewed := filepath.Join(s.dir, "renewed.pem")
+	require.NoError(t, os.Link(pem, renewed))
+	chaostest.Do(t, node, "CONFIG", "SET", "tls-cert-file", renewed)
+	chaostest.Do(t, node, "CONFIG", "SET", "requirepass", "second")
+	require.Positive(t, chaostest.Do(t, node, "CLIENT", "KILL", "USER", "default").Int)
+	require.Empty(t, job.wait().stderr)
+	require.Zero(t, chaostest.Do(t, node, "EXISTS", "a").Int, "the release needed a new connection")
+}
+
+func TestPasswordMayComeFromAPipe(t *testing.T) {
+	s := newSite(t)
+	s.onAll("CONFIG", "SET", "requirepass", "piped")
+	pipe := filepath.Join(s.dir, "pipe")
+	require.NoError(t, syscall.Mkfifo(pipe, 0o600))
+	doctor := s.start("doctor", "--password-file", pipe)
+	s.write("pipe", "piped")
+	require.Contains(t, doctor.wait().stdout, "3 of 3")
 }
 
 func TestTheDocumentedRightsSuffice(t *testing.T) {

@@ -17,7 +17,7 @@ TEST := QUORUMLOCK_REQUIRE="redis,$$QUORUMLOCK_REQUIRE" $(WITH_REDIS) go test
 # Redis 7.0, and trixie has Redis 8.0 and Valkey 8.1.
 SERVERS ?= redis-bullseye redis-bookworm redis-trixie valkey-trixie
 SERVER_CACHE ?= .cache/servers
-SERVER_TESTS ?= ./internal/node ./integration_test ./cmd/redlock ./chaos/topology
+SERVER_TESTS ?= ./internal/redis ./integration_test ./cmd/redlock ./chaos/topology
 
 .PHONY: help build demo live test servers test-servers chaos audit bench profile lint vuln up down image dist
 

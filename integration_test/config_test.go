@@ -37,6 +37,12 @@ func TestBadConfigurationIsRefusedWithTheCause(t *testing.T) {
 		"scheme":                  {Nodes: []string{"http://" + addr}},
 		"port":                    {Nodes: []string{nodeURL("", "127.0.0.1:99999")}},
 		"percent-encode":          {Nodes: []string{"redis://:s3cr3t%@" + addr}},
+		"host is a number":        {Nodes: []string{addr + ",6380"}},
+		"as host:port":            {Nodes: []string{"127.0.0.1 6379"}},
+		"give one of them":        {Nodes: []string{"redis://" + addr + "?master_set=m&tag=t"}},
+		"letters, digits":         {Nodes: []string{"redis://" + addr + "?tag={t}"}},
+		"needs master_set":        {Nodes: []string{"redis://" + addr + "?sentinel_password=s3cr3t"}},
+		"in sentinel_password":    {Nodes: []string{"redis://" + addr + "?master_set=m&sentinel_password=a,s3cr3t"}},
 		"user or a password":      {Nodes: []string{"redis://s3cr3t@" + addr}},
 	} {
 		client, err := redlock.New(config)
@@ -102,5 +108,16 @@ func TestWrongOrMissingPasswordFailsAtOnceAndIsNeverShown(t *testing.T) {
 		requireMentions(t, err, addr, "password")
 		log.awaitLog(t, addr)
 		require.NotContains(t, fmt.Sprint(err, client.Init(bounded(t)), status(t, client), log.logged()), "s3cr3t")
+	}
+}
+
+func TestEvenNumberOfNodesIsWarnedOfOnce(t *testing.T) {
+	t.Parallel()
+	for n, warnings := range map[int]int{2: 1, 3: 0} {
+		var log journal
+		client := start(t, n).client(log.attach)
+		cycle(t, client, name)
+		require.NoError(t, client.Close())
+		require.Equal(t, warnings, strings.Count(log.logged(), "use an odd number"))
 	}
 }

@@ -29,6 +29,7 @@ var knownRefusals = []struct {
 	sign string
 	node.RefusedError
 }{
+	{"UNFIT info", permanent("its scripts cannot call INFO, which is how a restart is noticed", "add +info to the user's rights, or see UnsafeTrustMarker if the server forbids it")},
 	{"WRONGPASS", permanent("wrong user name or password", "correct the credentials")},
 	{"NOAUTH", permanent("a password is required", "give one, as in redis://:password@host")},
 	{"NOPERM", permanent("", rightsCure)},
@@ -36,7 +37,6 @@ var knownRefusals = []struct {
 	{"user executing the script can't", permanent("", rightsCure)},
 	{"DB index is out of range", permanent("no such database", "correct the number in the URL")},
 	{"unknown command", permanent("it does not run scripts", "make EVAL and EVALSHA available")},
-	{"UNFIT info", permanent("its scripts cannot call INFO, which is how a restart is noticed", "make INFO available, or see UnsafeTrustMarker")},
 	{"UNFIT anonymous", permanent("its INFO has neither run_id nor master_replid, so a restart would go unnoticed", "see UnsafeTrustMarker")},
 	{"command called from script", permanent("", "make INFO, TIME and the hash commands available to scripts")},
 	{"protected mode", permanent("it runs in protected mode", "give it a password, and the client too")},

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/chaos/chaostest"
 	"github.com/quorumlock/quorumlock/chaos/cluster"
+	"github.com/quorumlock/quorumlock/redlock"
 )
 
 func TestNodeThatHidesACommandFailsAtOnce(t *testing.T) {
@@ -75,4 +76,17 @@ func TestStatusLeavesALockWithAReservedLookingNameAlone(t *testing.T) {
 	_, err := client.Status(bounded(t))
 	require.NoError(t, err)
 	require.Greater(t, chaostest.Do(t, b.Nodes[0], "PTTL", "app:__redlock__:check").Int, int64(2000))
+}
+
+// A place is stored as JSON, which one server has to write without a library.
+func TestLabelSurvivesTheQueue(t *testing.T) {
+	t.Parallel()
+	const label = "a \"b\":1,} \\u0041 \n é\xff"
+	b := start(t, 1)
+	lease := lock(t, b.client(), name)
+	next := await(t, b.client(), name, redlock.WithLabel(label))
+	b.awaitWaiters(name, 1)
+	unlock(t, lease)
+	next.granted()
+	require.Equal(t, label, inspect(t, b.client()).Holders[0].Label)
 }

@@ -5,6 +5,11 @@
 -- changed has the keys whose holders have changed, for their watchers.
 local changed = {}
 
+local json = rawget(_G, 'cjson')
+if not json then
+  --include json
+end
+
 local function dropPlace(key, owner)
   if call('ZREM', QUEUE .. key, owner) == 1 then
     call('HDEL', PLACES .. key, owner)
@@ -12,7 +17,7 @@ local function dropPlace(key, owner)
 end
 
 local function addPlace(key, owner, place)
-  store(PLACES .. key, owner, cjson.encode(place), PLACE_LEASE)
+  store(PLACES .. key, owner, json.encode(place), PLACE_LEASE)
   if call('ZADD', QUEUE .. key, place.ticket, owner) == 0 then
     return lastAtLeast(QUEUE .. key, PLACE_LEASE)
   elseif lastAtLeast(QUEUE .. key, PLACE_LEASE) ~= 1 then
@@ -28,7 +33,7 @@ local function placeAt(key, rank)
       return nil
     end
     local record = call('HGET', PLACES .. key, owner)
-    local place = record and cjson.decode(record)
+    local place = record and json.decode(record)
     -- A place that ends too late was written before the clock was set back.
     if place and place.expires > nowMs and (place.ends or 0) < nowMs + 2 * PLACE_LEASE then
       return place, owner
@@ -124,7 +129,7 @@ local function summon(key, room, owner, place)
     end
     place.summoned, place.offer = true, permit
     place.expires = place.fair and place.expires or math.min(place.expires, nowMs + place.turn)
-    call('HSET', PLACES .. key, owner, cjson.encode(place))
+    call('HSET', PLACES .. key, owner, json.encode(place))
   end
   room.mode, room.permits, room.promised = place.mode, room.permits or place.permits or 1, room.promised + 1
   return true

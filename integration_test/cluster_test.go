@@ -50,6 +50,8 @@ func TestClusterIsOneNodeThroughAnyMember(t *testing.T) {
 	requireMentions(t, incurable(t, connect(t, c.Addrs()[:1], settings...), name), "~{redlock}__redlock__:*")
 	grant("~{redlock}__redlock__:* ~{redlock}lock:*")
 	requireHandover(t, connect(t, c.Addrs()[:1], settings...), connect(t, c.Addrs()[1:2], settings...))
+	grant("-info +cluster")
+	cycle(t, connect(t, c.Addrs()[:1], append(settings, func(c *redlock.Config) { c.UnsafeTrustMarker = true })...), name)
 }
 
 func TestClusterNodeOutlivesTheMasterThatItListed(t *testing.T) {

@@ -41,12 +41,16 @@ func (s *Server) findDirectly(ctx context.Context) (m *master, err error) {
 
 // findFrom closes c unless that is the connection to the master.
 func (s *Server) findFrom(ctx context.Context, c *conn, wantCluster bool) (*master, error) {
-	mode, err := s.modeOf(ctx, c)
+	// A server that takes no HELLO is a proxy, and would hang up on INFO too.
+	if c.noHello && !wantCluster {
+		return &master{conn: c, dialect: Dialect{Tag: s.address.tag}}, nil
+	}
+	mode, err := c.mode(ctx)
 	switch {
 	case err != nil:
 	case mode == "sentinel":
 		err = new(sentinel)
-	case mode == "cluster", mode == "" && s.address.tag != "":
+	case mode == "cluster":
 		return s.followRedirects(ctx, c)
 	case wantCluster:
 		// Servers that know nothing of each other must never take turns as one node.
@@ -58,14 +62,18 @@ func (s *Server) findFrom(ctx context.Context, c *conn, wantCluster bool) (*mast
 	return nil, err
 }
 
-// modeOf returns "standalone", "cluster" or "sentinel", or "" if the server does not say.
-func (s *Server) modeOf(ctx context.Context, c *conn) (string, error) {
-	if c.noHello {
-		return "standalone", nil // It is a proxy, and would hang up on INFO too.
-	}
+// mode returns "standalone", "cluster" or "sentinel", or "" if the server does not say.
+func (c *conn) mode(ctx context.Context) (string, error) {
 	defer context.AfterFunc(ctx, func() { c.end(context.Cause(ctx)) })()
 	info, err := c.describe()
-	return cmp.Or(info["redis_mode"], info["server_mode"]), err
+	if mode := cmp.Or(info["redis_mode"], info["server_mode"]); mode != "" || err != nil {
+		return mode, err
+	}
+	// INFO may be forbidden, and only a member of a cluster knows its own id.
+	if _, err := c.ask("CLUSTER", "MYID"); err == nil {
+		return "cluster", nil
+	}
+	return "", nil
 }
 
 // followRedirects follows MOVED, and never ASK. The target of a migration may have the

@@ -18,7 +18,7 @@ func permanent(cause, cure string) node.RefusedError {
 var (
 	replica = node.RefusedError{Cause: "it is a replica", Cure: "list independent masters only, or run REPLICAOF NO ONE on it", Permanent: true, Moved: true}
 	// clustered is seen only if the server's mode has changed, or INFO has hidden it.
-	clustered = node.RefusedError{Cause: "it runs in cluster mode", Cure: "let the user call INFO, or add ?tag=redlock to the URL", Permanent: true, Moved: true}
+	clustered = node.RefusedError{Cause: "it runs in cluster mode", Cure: "list a member's own address, and let the user call INFO", Permanent: true, Moved: true}
 	migrating = node.RefusedError{Cause: "its hash slot is being migrated"}
 	sentinel  = permanent("it is a Sentinel", "name its master, as in redis://host:26379?master_set=NAME")
 )

@@ -2,7 +2,7 @@
 // nothing of the scenario that made the history.
 //
 // Two leases conflict if they share a name and are not both shared. Each permit
-// of a semaphore is a name of its own. A check takes O(n log n) time.
+// of a semaphore is a name of its own. Exclusion is checked in O(n log n) time.
 package check
 
 import (
@@ -32,6 +32,22 @@ const (
 	LostUpdate Kind = "lost-update"
 	// Stall is a name that nobody was granted during a calm.
 	Stall Kind = "stall"
+	// BadHandover is a ticket that was resumed twice or not with a higher token for the same
+	// permit, or a name that went to somebody else while a ticket stood for it.
+	BadHandover Kind = "bad-handover"
+
+	// The rest are found only in a history that has [history.Terms].
+
+	// Stranded is a name that a finished call kept taken, on nodes within its client's reach.
+	Stranded Kind = "stranded"
+	// NeedlessLoss is a lease that was lost while a majority stayed within reach.
+	NeedlessLoss Kind = "needless-loss"
+	// Late is a call that returned long after its deadline.
+	Late Kind = "late"
+	// FalseError is a call that failed for a reason that was not so.
+	FalseError Kind = "false-error"
+	// Starved is a waiter that calls which came much later kept passing.
+	Starved Kind = "starved"
 )
 
 // Violation is one breach of a rule.
@@ -89,7 +105,7 @@ func History(h history.History, minimum Minimum) Result {
 		}
 	}
 	result.Accepted, result.Refused = countWrites(h.Accesses)
-	result.Violations = slices.Concat(leaseViolations(h.Leases), storeViolations(h.Accesses), stalls(h))
+	result.Violations = slices.Concat(leaseViolations(h.Leases), storeViolations(h.Accesses), stalls(h), badHandovers(h), brokenTerms(h))
 	slices.SortStableFunc(result.Violations, func(a, b Violation) int { return cmp.Compare(a.Start, b.Start) })
 
 	minimum.Grants, minimum.Faults = max(minimum.Grants, 1), max(minimum.Faults, min(len(h.Faults), 1))

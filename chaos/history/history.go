@@ -21,6 +21,10 @@ type History struct {
 	States   []State       `json:"states,omitempty"`
 	Keys     []Key         `json:"keys,omitempty"`
 
+	Handovers []Handover `json:"handovers,omitempty"`
+	Terms     *Terms     `json:"terms,omitempty"`
+	Lags      []Lag      `json:"lags,omitempty"` // are measured only if there are Terms
+
 	Notes []Note `json:"notes,omitempty"`
 	// Doubts are sentences that say why the history may not show all that happened.
 	Doubts []string `json:"doubts,omitempty"`
@@ -40,8 +44,9 @@ type Lease struct {
 	Granted   time.Duration `json:"granted"`   // no earlier than its return
 	End       time.Duration `json:"end"`       // expiry, loss or the call of unlock, whichever came first
 
-	// The rest describes the holder, and has no bearing on a verdict.
+	// The rest has no bearing on exclusion.
 
+	Call
 	Ending Ending        `json:"ending,omitempty"`
 	Done   time.Duration `json:"done,omitempty"`  // when its work stopped, which may be after End
 	Until  time.Duration `json:"until,omitempty"` // when it would expire, as its holder last said
@@ -61,7 +66,7 @@ const (
 	Open     Ending = "open"    // the run ended first
 )
 
-// Wait is a request that was given up with no grant. It has no bearing on a verdict.
+// Wait is a request that was given up with no grant.
 type Wait struct {
 	Client string        `json:"client"`
 	Names  []string      `json:"names"`
@@ -69,6 +74,10 @@ type Wait struct {
 	End    time.Duration `json:"end"`
 	Why    string        `json:"why,omitempty"`  // the error with which the lock gave up
 	Open   bool          `json:"open,omitempty"` // it is still waiting, in the history of a stage that runs on
+
+	Call
+	Shared bool   `json:"shared,omitempty"`
+	Excuse Excuse `json:"excuse,omitempty"`
 }
 
 // Access is one read or write of an item in the protected store. A write is
@@ -92,6 +101,7 @@ type Fault struct {
 	Nodes  []string      `json:"nodes,omitempty"`
 	Start  time.Duration `json:"start"`
 	End    time.Duration `json:"end"`
+	Harm   Harm          `json:"harm,omitempty"`
 	// Missed says why the fault was not seen to strike. Such a fault does not count.
 	Missed string `json:"missed,omitempty"`
 }

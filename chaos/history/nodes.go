@@ -2,9 +2,8 @@ package history
 
 import "time"
 
-// What the nodes were seen to do. It explains a run, and has no bearing on a
-// verdict. The nodes are read many times a second, so what was briefer than the
-// time between two readings may be missing.
+// What the nodes were seen to do. It has no bearing on exclusion. The nodes are read
+// many times a second, so what was briefer than the time between two readings may be missing.
 
 // Role is what a node says that it is, or why it says nothing.
 type Role string

@@ -47,7 +47,7 @@ func (c *Cluster) addSentinel(ctx context.Context, backend Backend) error {
 		return err
 	}
 	// Replication comes first, since a Sentinel looks for replicas only every 10 s.
-	if err := replicate(ctx, c.Nodes[Master], c.Nodes[Replica], host, port); err != nil {
+	if err := c.Nodes[Replica].Replicate(ctx, c.Nodes[Master]); err != nil {
 		return err
 	}
 	sentinel, err := c.add(Config{Backend: backend}, fmt.Sprintf(sentinelConfig, MasterName, host, port))
@@ -67,16 +67,21 @@ func (c *Cluster) addSentinel(ctx context.Context, backend Backend) error {
 	})
 }
 
-func replicate(ctx context.Context, master, replica *Node, host, port string) error {
+// Replicate makes the node a replica of master, and returns when it has caught up.
+func (n *Node) Replicate(ctx context.Context, master *Node) error {
+	host, port, err := net.SplitHostPort(master.PeerAddr())
+	if err != nil {
+		return err
+	}
 	if _, err := master.Do(ctx, "CONFIG", "SET", "repl-diskless-sync-delay", "0"); err != nil {
 		return err
 	}
-	if _, err := replica.Do(ctx, "REPLICAOF", host, port); err != nil {
+	if _, err := n.Do(ctx, "REPLICAOF", host, port); err != nil {
 		return err
 	}
 	return poll(ctx, func() (bool, error) {
 		above, errAbove := master.Info(ctx, "replication")
-		below, errBelow := replica.Info(ctx, "replication")
+		below, errBelow := n.Info(ctx, "replication")
 		err := errors.Join(errAbove, errBelow)
 		return err != nil || strings.Contains(above["slave0"], "state=online") && below["master_link_status"] == "up", err
 	})

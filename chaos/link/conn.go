@@ -2,6 +2,7 @@ package link
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"net"
@@ -19,9 +20,11 @@ const (
 // conn is one client connection and its counterpart to the node.
 type conn struct {
 	link      *Link
+	target    string
 	client    *net.TCPConn
 	cancel    context.CancelFunc
-	lostBytes bool // guarded by link.mu; once set, no later reply may pass
+	lostBytes bool          // guarded by link.mu; once set, no later reply may pass
+	lingers   chan struct{} // guarded by link.mu; if set, nothing passes until it is closed
 }
 
 // chunk is bytes under way, or with none, the end of the stream.
@@ -46,7 +49,7 @@ func (c *conn) serve(ctx context.Context) {
 	if !c.awaitUncut(ctx) {
 		return
 	}
-	dialed, err := new(net.Dialer).DialContext(ctx, "tcp", c.link.target)
+	dialed, err := new(net.Dialer).DialContext(ctx, "tcp", c.target)
 	if err != nil {
 		c.reset()
 		return
@@ -70,8 +73,8 @@ func (c *conn) read(ctx context.Context, from io.Reader, way direction, queue ch
 	buffer := make([]byte, chunkSize)
 	for {
 		n, _ := from.Read(buffer) // on a socket, an error comes with no bytes
-		latency := c.link.currentFaults().latency(way)
-		if latency > 0 {
+		latency, faulty := c.link.latency(way)
+		if faulty {
 			c.link.hits.Add(1)
 		}
 		select {
@@ -122,7 +125,9 @@ func (c *conn) losesReply() bool {
 // awaitUncut reports whether the connection is still alive once the link carries traffic.
 func (c *conn) awaitUncut(ctx context.Context) bool {
 	for {
-		healed := c.link.currentFaults().cut
+		c.link.mu.Lock()
+		healed := cmp.Or(c.link.faults.cut, c.lingers)
+		c.link.mu.Unlock()
 		if healed == nil {
 			return ctx.Err() == nil
 		}

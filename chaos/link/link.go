@@ -17,17 +17,18 @@ import (
 // Link forwards connections from [Link.Addr] to a node. If the node is down,
 // they are reset. Faults add up until [Link.Heal]. It is safe for concurrent use.
 type Link struct {
-	target   string
 	listener net.Listener
 	workers  sync.WaitGroup
 
 	accepted, requestBytes, hits atomic.Int64
 
-	mu     sync.Mutex
-	faults faults
-	conns  map[*conn]struct{}
-	closed bool
-	words  map[string]string // see Translate; never changed, only replaced
+	mu       sync.Mutex
+	target   string
+	distance time.Duration // see Distance; it is no fault, and so is not healed
+	faults   faults
+	conns    map[*conn]struct{}
+	closed   bool
+	words    map[string]string // see Translate; never changed, only replaced
 }
 
 type direction int
@@ -39,6 +40,7 @@ const (
 
 type faults struct {
 	cut         chan struct{} // nil unless cut; closed by Heal
+	linger      chan struct{} // likewise
 	refuse      bool
 	dropReplies bool
 	delay       [2]time.Duration // by direction
@@ -84,6 +86,35 @@ func (l *Link) Cut() {
 	if l.faults.cut == nil {
 		l.faults.cut = make(chan struct{})
 	}
+}
+
+// Linger silences the present connections only, as a proxy that hangs or a NAT that has
+// forgotten them would. What they were sent arrives after [Link.Heal], even if the client
+// has long closed them and gone on with new ones.
+func (l *Link) Linger() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.faults.linger == nil {
+		l.faults.linger = make(chan struct{})
+	}
+	for c := range l.conns {
+		c.lingers = l.faults.linger
+	}
+}
+
+// Redirect leads the link to another node, and breaks the present connections.
+func (l *Link) Redirect(target string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.target = target
+	l.resetAll()
+}
+
+// Distance adds d to every round trip, on top of any fault, until it is set again.
+func (l *Link) Distance(d time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.distance = d
 }
 
 // Reset breaks the present connections, and loses what is under way on them.
@@ -134,8 +165,13 @@ func (l *Link) Heal() {
 			c.reset()
 		}
 	}
-	if l.faults.cut != nil {
-		close(l.faults.cut)
+	for _, healed := range []chan struct{}{l.faults.cut, l.faults.linger} {
+		if healed != nil {
+			close(healed)
+		}
+	}
+	for c := range l.conns {
+		c.lingers = nil
 	}
 	l.faults = faults{}
 }
@@ -189,7 +225,7 @@ func (l *Link) admit(client *net.TCPConn) {
 		return
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	c := &conn{link: l, client: client, cancel: cancel}
+	c := &conn{link: l, target: l.target, client: client, cancel: cancel}
 	l.conns[c] = struct{}{}
 	l.workers.Go(func() {
 		c.serve(ctx)
@@ -199,8 +235,10 @@ func (l *Link) admit(client *net.TCPConn) {
 	})
 }
 
-func (l *Link) currentFaults() faults {
+// latency returns the time that the next bytes take, and whether a fault has a part in it.
+func (l *Link) latency(way direction) (_ time.Duration, faulty bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.faults
+	delay := l.faults.latency(way)
+	return delay + l.distance/2, delay > 0
 }

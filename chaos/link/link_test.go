@@ -71,6 +71,38 @@ func (w wire) expectBroken(conn net.Conn) {
 	require.NotErrorIs(w.t, w.readError(conn, patience), os.ErrDeadlineExceeded)
 }
 
+func TestLingerDeliversFromAClosedConnection(t *testing.T) {
+	w := newWire(t)
+	old, oldNode := w.connect()
+	w.Group[0].Linger()
+	w.send(old, "take")
+	require.NoError(t, old.Close())
+	client, node := w.connect()
+	w.send(client, "release")
+	w.expect(node, "release")
+	w.expectSilence(oldNode)
+	w.Heal()
+	w.expect(oldNode, "take")
+}
+
+func TestRedirectLeadsToAnotherNode(t *testing.T) {
+	w, other := newWire(t), newWire(t)
+	old, _ := w.connect()
+	w.Group[0].Redirect(other.listener.Addr().String())
+	w.expectBroken(old)
+	w.send(w.keep(net.Dial("tcp", w.Addrs()[0])), "hello")
+	w.expect(w.keep(other.listener.Accept()), "hello")
+}
+
+func TestDistanceOutlastsAHeal(t *testing.T) {
+	w := newWire(t)
+	client, node := w.connect()
+	w.Group[0].Distance(time.Hour)
+	w.Heal()
+	w.send(client, "hello")
+	w.expectSilence(node)
+}
+
 func TestCutHoldsEverythingUntilHealed(t *testing.T) {
 	w := newWire(t)
 	client, node := w.connect()

@@ -23,10 +23,10 @@ type Client struct {
 	stage *Stage
 	name  string
 	links link.Group
-	setup []byte
 
 	mu      sync.Mutex
 	current *life
+	list    []int // the nodes that its next process is given
 }
 
 // life is one process of a client, from start to kill.
@@ -50,16 +50,18 @@ func newClient(s *Stage, name string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	target := Target{Nodes: links.Addrs(), Peers: links.Addrs(), TTL: s.config.TTL, Guard: s.config.Guard, Argument: s.config.Argument}
+	return &Client{stage: s, name: name, links: links, list: s.members()}, nil
+}
+
+func (c *Client) setup() setup {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s, nodes := c.stage, pick(c.links.Addrs(), c.list)
+	target := Target{Nodes: nodes, Peers: nodes, TTL: s.config.TTL, Guard: s.config.Guard, Argument: s.config.Argument}
 	if s.config.Sentinel {
 		target.MasterName = cluster.MasterName
 	}
-	encoded, err := json.Marshal(setup{Name: name, Driver: s.config.Driver, Target: target, Store: s.Store()})
-	if err != nil {
-		links.Close()
-		return nil, err
-	}
-	return &Client{stage: s, name: name, links: links, setup: encoded}, nil
+	return setup{Name: c.name, Driver: s.config.Driver, Target: target, Store: s.Store(), WatchLag: s.config.Timely}
 }
 
 // Name returns the client's name in the history: A, B, and so on.
@@ -123,6 +125,10 @@ func (c *Client) spawn() (*life, error) {
 	if err != nil {
 		return nil, err
 	}
+	setup, err := json.Marshal(c.setup())
+	if err != nil {
+		return nil, err
+	}
 	events, eventsOut, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -131,7 +137,7 @@ func (c *Client) spawn() (*life, error) {
 	l := &life{ready: make(chan struct{}), gone: make(chan struct{}), jobs: map[int]*Job{}}
 	cmd := exec.Command(program, c.stage.config.Args...)
 	// A client never exits by itself, so a data race would otherwise go unnoticed.
-	cmd.Env = append(os.Environ(), setupVariable+"="+string(c.setup), "GORACE=halt_on_error=1")
+	cmd.Env = append(os.Environ(), setupVariable+"="+string(setup), "GORACE=halt_on_error=1")
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = &l.output, &l.output, []*os.File{eventsOut}
 	orders, err := cmd.StdinPipe()
 	if err == nil {
@@ -159,11 +165,15 @@ func (c *Client) follow(l *life, events *os.File) {
 		if decoder.Decode(&e) != nil {
 			break
 		}
-		if e.Job == 0 {
+		switch {
+		case e.Job != 0:
+			l.job(e.Job).receive(e)
+		case e.Lag == nil:
 			ready = true
 			close(l.ready)
-		} else {
-			l.job(e.Job).receive(e)
+		case c.stage.recording.Load():
+			clock := c.stage.record.clock
+			c.stage.record.lagged(history.Lag{Client: c.name, Start: clock.offset(e.Lag.From), End: clock.offset(e.Lag.To)})
 		}
 	}
 	l.process.Kill()

@@ -3,6 +3,8 @@ package chaos
 import (
 	"context"
 	"time"
+
+	"github.com/quorumlock/quorumlock/chaos/history"
 )
 
 // Driver connects the locking code under test to its nodes. It is called once
@@ -23,12 +25,23 @@ type Target struct {
 
 // Lock takes a lock, calls work once, and then unlocks. It keeps trying until
 // ctx ends, which must not end a lease that was granted; to return earlier
-// without calling work fails the run. It is called concurrently.
+// without calling work fails the run, unless the request is Timed or has a Ticket.
+// It is called concurrently.
 type Lock func(ctx context.Context, request Request, work func(Lease)) error
 
+// LockError is an error of a [Lock], with what it claims, so that the claim can be checked.
+type LockError struct {
+	Err    error
+	Excuse history.Excuse
+}
+
+func (e LockError) Error() string { return e.Err.Error() }
+func (e LockError) Unwrap() error { return e.Err }
+
 // Lease is a held lock. It may also have the methods Permit() int, without which
-// it has permit 0, and Extend(context.Context, time.Duration) error, without which
-// [Job.Extend] fails.
+// it has permit 0, Extend(context.Context, time.Duration) error, without which
+// [Job.Extend] fails, and HandOver(context.Context, time.Duration) (string, error),
+// without which [Job.HandOver] does.
 type Lease interface {
 	// Token returns the fencing token, or 0 if the lock has none.
 	Token() int64
@@ -47,6 +60,10 @@ type Request struct {
 
 	// Wait is how long the job waits for the grant. The default is for ever.
 	Wait time.Duration `json:"wait,omitempty"`
+	// Timed leaves it to the driver to give up after Wait. Its context does not end.
+	Timed bool `json:"timed,omitempty"`
+	// Ticket, from [Job.HandOver], is the lock to resume. The driver may give up at any time.
+	Ticket string `json:"ticket,omitempty"`
 
 	// The rest is for the driver alone, which may ignore it.
 
@@ -55,4 +72,5 @@ type Request struct {
 	Fair    bool          `json:"fair,omitempty"`    // wait in line
 	Spin    bool          `json:"spin,omitempty"`    // wait by polling
 	Lead    bool          `json:"lead,omitempty"`    // campaign as a leader
+	Label   string        `json:"label,omitempty"`   // store this with the lock; a Timely stage sets it
 }

@@ -20,7 +20,7 @@ type Fault struct {
 	Client string    `json:"client,omitempty"` // by name: A, B, and so on
 	Nodes  []int     `json:"nodes,omitempty"`  // by number, from 0
 
-	By      time.Duration `json:"by,omitempty"`      // the step of a clock, or the delay of requests
+	By      time.Duration `json:"by,omitempty"`      // the step of a clock, or how much is added to a wait
 	Replies time.Duration `json:"replies,omitempty"` // the delay of replies
 }
 
@@ -36,15 +36,22 @@ const (
 	Freeze           FaultKind = "freeze"
 	StepClock        FaultKind = "step-clock"
 	StallReplication FaultKind = "stall-replication"
+	Slow             FaultKind = "slow"
+	Resize           FaultKind = "resize"
 
-	Pause FaultKind = "pause"
-	Crash FaultKind = "crash" // see [Client.Kill]
+	Pause  FaultKind = "pause"
+	Crash  FaultKind = "crash" // see [Client.Kill]
+	Starve FaultKind = "starve"
 
 	Cut         FaultKind = "cut"
 	Refuse      FaultKind = "refuse"
 	DropReplies FaultKind = "drop-replies"
 	Reset       FaultKind = "reset"
 	Delay       FaultKind = "delay"
+	Jitter      FaultKind = "jitter"
+	Linger      FaultKind = "linger"
+	Relist      FaultKind = "relist"
+	Split       FaultKind = "split"
 )
 
 // Aim is what a kind of fault strikes.
@@ -64,6 +71,7 @@ type action func(*blow) error
 type mechanism struct {
 	aim   Aim
 	label func(Fault) string // its words in a history
+	harm  history.Harm
 	apply action
 	undo  action // nil for a fault that takes no time
 	// prepare, if set, is all that happens at first. The fault is applied when it would be undone.
@@ -76,24 +84,28 @@ var mechanisms map[FaultKind]mechanism
 func init() {
 	start, heal := onNodes((*cluster.Node).Start), onLinks((*link.Link).Heal)
 	mechanisms = map[FaultKind]mechanism{
-		Kill:     {aim: AtNodes, label: words("kill"), apply: onServers((*cluster.Node).Kill), undo: start},
-		Restart:  {aim: AtNodes, label: words("restart empty"), apply: start},
-		RollBack: {aim: AtNodes, label: words("restart from a stale snapshot"), prepare: takeSnapshots, apply: loadSnapshots},
-		Flush:    {aim: AtNodes, label: words("flush"), apply: onNodes((*cluster.Node).Flush)},
-		Freeze:   {aim: AtNodes, label: words("freeze"), apply: onServers((*cluster.Node).Freeze), undo: onServers((*cluster.Node).Thaw)},
-		StepClock: {
-			aim: AtNodes, apply: stepClocks,
-			label: func(f Fault) string { return fmt.Sprint("step clock by ", f.By) },
-		},
+		Kill:             {aim: AtNodes, label: words("kill"), apply: onServers((*cluster.Node).Kill), undo: start},
+		Restart:          {aim: AtNodes, label: words("restart empty"), apply: start},
+		RollBack:         {aim: AtNodes, label: words("restart from a stale snapshot"), prepare: takeSnapshots, apply: loadSnapshots},
+		Flush:            {aim: AtNodes, label: words("flush"), apply: onNodes((*cluster.Node).Flush)},
+		Freeze:           {aim: AtNodes, label: words("freeze"), apply: onServers((*cluster.Node).Freeze), undo: onServers((*cluster.Node).Thaw)},
+		StepClock:        {aim: AtNodes, label: wordsBy("step clock by"), harm: history.Harmless, apply: stepClocks},
 		StallReplication: {aim: AtNodes, label: words("replication lags"), apply: stallReplication, undo: resumeReplication},
+		Slow:             {aim: AtNodes, label: wordsBy("slow by"), apply: func(b *blow) error { return b.distance(b.By) }, undo: func(b *blow) error { return b.distance(0) }},
+		Resize:           {aim: AtNodes, label: words("resize"), harm: history.ToRoster, apply: grow, undo: shrink},
 
-		Pause: {aim: AtClient, label: words(history.Pause), apply: pauseClient, undo: resumeClient},
-		Crash: {aim: AtClient, label: words("kill"), apply: crashClient, undo: reviveClient},
+		Pause:  {aim: AtClient, label: words(history.Pause), apply: pauseClient, undo: resumeClient},
+		Crash:  {aim: AtClient, label: words("kill"), apply: crashClient, undo: reviveClient},
+		Starve: {aim: AtClient, label: wordsBy("starve for turns of"), apply: starveClient, undo: feedClient},
 
 		Cut:         {aim: AtLinks, label: words("cut"), apply: onLinks((*link.Link).Cut), undo: heal},
 		Refuse:      {aim: AtLinks, label: words("refuse"), apply: onLinks((*link.Link).Refuse), undo: heal},
 		DropReplies: {aim: AtLinks, label: words("drop replies"), apply: onLinks((*link.Link).DropReplies), undo: heal},
 		Reset:       {aim: AtLinks, label: words("reset"), apply: onLinks((*link.Link).Reset)},
+		Jitter:      {aim: AtLinks, label: wordsBy("jitter of"), harm: history.Harmless, apply: jitterLinks, undo: heal},
+		Linger:      {aim: AtLinks, label: words("connections linger"), apply: onLinks((*link.Link).Linger), undo: heal},
+		Relist:      {aim: AtLinks, label: words("another list"), harm: history.ToRoster, apply: relist, undo: unlist},
+		Split:       {aim: AtLinks, label: words("led to the promoted replica"), harm: history.ToRoster, apply: split, undo: unsplit},
 		Delay: {
 			aim: AtLinks, apply: delayLinks, undo: heal,
 			label: func(f Fault) string {
@@ -145,6 +157,10 @@ func (f Fault) Validate(nodes, clients int) error {
 }
 
 func words(label string) func(Fault) string { return func(Fault) string { return label } }
+
+func wordsBy(label string) func(Fault) string {
+	return func(f Fault) string { return fmt.Sprint(label, " ", f.By.Round(time.Millisecond)) }
+}
 
 func onNodes(do func(*cluster.Node, context.Context) error) action {
 	return func(b *blow) error {
@@ -201,6 +217,28 @@ func resumeReplication(b *blow) error {
 
 func delayLinks(b *blow) error {
 	return onLinks(func(l *link.Link) { l.Delay(b.By, b.Replies) })(b)
+}
+
+func jitterLinks(b *blow) error { return onLinks(func(l *link.Link) { l.Jitter(b.By) })(b) }
+
+// distance moves the blow's nodes that far from every client.
+func (b *blow) distance(d time.Duration) error {
+	for _, client := range b.stage.Clients {
+		for _, i := range b.Nodes {
+			client.links[i].Distance(d)
+		}
+	}
+	return nil
+}
+
+func starveClient(b *blow) error {
+	b.life.send(order{Verb: verbStarve, For: b.By})
+	return nil
+}
+
+func feedClient(b *blow) error {
+	b.life.send(order{Verb: verbFeed})
+	return nil
 }
 
 func pauseClient(b *blow) error  { return b.life.process.Freeze() }

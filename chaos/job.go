@@ -22,6 +22,7 @@ type Job struct {
 
 	waiting bool // for the reply to the request
 	holding bool
+	ticket  string // is set before the reply to a handover
 }
 
 // Ask makes the client request a lock, and returns at once.
@@ -30,8 +31,11 @@ func (c *Client) Ask(request Request) *Job {
 		client: c, life: c.life(), number: int(lastJob.Add(1)), request: request,
 		replies: make(chan bool, 1), waiting: true,
 	}
+	if c.stage.config.Timely {
+		j.request.Label = fmt.Sprint("job ", j.number)
+	}
 	if !c.stage.Stopped() && j.life.add(j) {
-		j.life.send(order{Job: j.number, Verb: verbLock, Request: request})
+		j.life.send(order{Job: j.number, Verb: verbLock, Request: j.request})
 	}
 	return j
 }
@@ -65,13 +69,23 @@ func (j *Job) Read() bool { return j.step(order{Verb: verbRead}) }
 func (j *Job) Write() bool { return j.step(order{Verb: verbWrite}) }
 
 // Extend prolongs the lease by hand, and reports whether that worked.
-func (j *Job) Extend(d time.Duration) bool { return j.step(order{Verb: verbExtend, Extend: d}) }
+func (j *Job) Extend(d time.Duration) bool { return j.step(order{Verb: verbExtend, For: d}) }
 
 // Unlock ends the job, and reports whether the driver unlocked without an error.
 func (j *Job) Unlock() bool {
 	ok := j.step(order{Verb: verbUnlock})
 	j.holding = false
 	return ok
+}
+
+// HandOver ends the job, and keeps its names taken for d. It returns the request that
+// resumes the lock, and whether there is one.
+func (j *Job) HandOver(d time.Duration) (resume Request, ok bool) {
+	ok = j.step(order{Verb: verbHandOver, For: d})
+	if j.holding = false; !ok {
+		return Request{}, false
+	}
+	return Request{Names: j.request.Names, Permits: j.request.Permits, Ticket: j.ticket}, j.ticket != ""
 }
 
 // Sell is a whole job: [Job.Read], [Job.Write] and [Job.Unlock]. It reports
@@ -118,7 +132,11 @@ func (j *Job) receive(e event) {
 		record.granted(j.number, j.client.name, j.request, *e.Grant, *e.Sighting)
 	}
 	if e.GaveUp {
-		record.gaveUp(j.number, e.Why)
+		record.gaveUp(j.number, e.Why, e.Excuse)
+	}
+	if e.Handover != nil {
+		j.ticket = e.Handover.Ticket
+		record.handedOver(j.client.name, j.request, *e.Handover)
 	}
 	if e.Sighting != nil {
 		record.sighted(j.number, *e.Sighting)

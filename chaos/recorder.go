@@ -21,7 +21,7 @@ type recorder struct {
 	leastRenewal time.Duration
 
 	mu sync.Mutex
-	// done has the waits, accesses, notes and doubts, which never change once they are there.
+	// done has the waits, accesses, handovers, lags, notes and doubts, which never change once they are there.
 	done   history.History
 	leases []*history.Lease
 	faults []*faultEntry
@@ -61,24 +61,29 @@ func (r *recorder) tellOfLease(kind history.EventKind, lease history.Lease) {
 func (r *recorder) asked(job int, client string, request Request) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	wait := history.Wait{Client: client, Names: request.Names, Start: r.now()}
+	wait := history.Wait{Client: client, Names: request.Names, Shared: request.Shared, Start: r.now(), Call: history.Call{
+		Label: request.Label, Timed: request.Timed, Bounded: request.Fixed || request.MaxHold > 0, Ticket: request.Ticket,
+	}}
+	if request.Wait > 0 {
+		wait.Deadline = wait.Start + request.Wait
+	}
 	r.asking[job] = wait
 	r.tell(history.Event{Kind: history.Asked, Wait: &wait})
 }
 
-func (r *recorder) gaveUp(job int, why string) {
+func (r *recorder) gaveUp(job int, why string, excuse history.Excuse) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.endWait(job, why)
+	r.endWait(job, why, excuse)
 }
 
-func (r *recorder) endWait(job int, why string) {
+func (r *recorder) endWait(job int, why string, excuse history.Excuse) {
 	wait, ok := r.asking[job]
 	if !ok {
 		return
 	}
 	delete(r.asking, job)
-	wait.End, wait.Why = r.now(), why
+	wait.End, wait.Why, wait.Excuse = r.now(), why, excuse
 	r.done.Waits = append(r.done.Waits, wait)
 	r.tell(history.Event{Kind: history.GaveUp, Wait: &wait})
 }
@@ -88,8 +93,11 @@ func (r *recorder) granted(job int, client string, request Request, g grant, fir
 	defer r.mu.Unlock()
 	lease := &history.Lease{
 		Client: client, Names: request.Names, Shared: request.Shared, Permits: request.Permits,
-		Permit: g.Permit, Token: g.Token, Until: r.clock.offset(first.Until),
+		Permit: g.Permit, Token: g.Token, Until: r.clock.offset(first.Until), Call: r.asking[job].Call,
 		Requested: r.clock.offset(g.Requested), Granted: r.clock.offset(g.Granted), End: r.clock.offset(g.Granted),
+	}
+	if request.Wait > 0 { // A paused client begins its call, and so its wait, long after it was asked to.
+		lease.Deadline = lease.Requested + request.Wait
 	}
 	delete(r.asking, job)
 	r.held[job], r.leases = lease, append(r.leases, lease)
@@ -125,7 +133,7 @@ func (r *recorder) sighted(job int, s sighting) {
 func (r *recorder) abandoned(job int, ending history.Ending) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.endWait(job, "")
+	r.endWait(job, "", "")
 	if lease, ok := r.held[job]; ok {
 		lease.End = r.presumedEnd(lease)
 		r.endLease(job, ending, r.now())
@@ -167,6 +175,21 @@ func (r *recorder) accessed(accesses []history.Access) {
 	for _, access := range accesses {
 		r.tell(history.Event{Kind: history.Accessed, Access: &access})
 	}
+}
+
+func (r *recorder) handedOver(client string, request Request, h handover) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.done.Handovers = append(r.done.Handovers, history.Handover{
+		Client: client, Names: request.Names, Permits: request.Permits, Permit: h.Permit, Token: h.Token, Ticket: h.Ticket,
+		Start: r.clock.offset(h.Start), Until: r.clock.offset(h.Until),
+	})
+}
+
+func (r *recorder) lagged(lag history.Lag) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.done.Lags = append(r.done.Lags, lag)
 }
 
 func (r *recorder) noted(text string) {
@@ -237,7 +260,7 @@ func (r *recorder) snapshot() history.History {
 	defer r.mu.Unlock()
 	h := history.History{
 		Length: r.now(), From: r.done.From, Waits: slices.Clone(r.done.Waits), Accesses: slices.Clone(r.done.Accesses),
-		Notes: slices.Clone(r.done.Notes), Doubts: slices.Clone(r.done.Doubts),
+		Notes: slices.Clone(r.done.Notes), Doubts: slices.Clone(r.done.Doubts), Handovers: slices.Clone(r.done.Handovers), Lags: slices.Clone(r.done.Lags),
 	}
 	for _, job := range slices.Sorted(maps.Keys(r.asking)) {
 		wait := r.asking[job]
@@ -279,6 +302,8 @@ func (r *recorder) forget(before time.Duration) {
 	r.calms = slices.DeleteFunc(r.calms, func(c *history.Calm) bool { return over(c.Start) && c.End != ongoing })
 	r.done.Waits = slices.DeleteFunc(r.done.Waits, func(w history.Wait) bool { return over(w.End) })
 	r.done.Notes = slices.DeleteFunc(r.done.Notes, func(n history.Note) bool { return over(n.At) })
+	r.done.Handovers = slices.DeleteFunc(r.done.Handovers, func(h history.Handover) bool { return over(h.Until) })
+	r.done.Lags = slices.DeleteFunc(r.done.Lags, func(l history.Lag) bool { return over(l.End) })
 
 	// A write without its read would look blind, so a job's accesses go together.
 	kept := map[int]bool{}

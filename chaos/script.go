@@ -100,6 +100,9 @@ func (s *Stage) Now() time.Duration { return s.record.now() }
 func (s *Stage) History() history.History {
 	h := s.record.snapshot()
 	s.sights.Fill(&h)
+	if s.config.Timely {
+		h.Terms = &history.Terms{TTL: s.TTL(), Members: len(s.members())}
+	}
 	for _, client := range s.Clients {
 		h.Clients = append(h.Clients, client.name)
 	}

@@ -90,15 +90,27 @@ func serve(setup setup) (err error) {
 		return err
 	}
 	s.emit(event{Reply: true, OK: true})
+	if setup.WatchLag {
+		go WatchLag(context.Background(), func(from, to time.Time) { s.emit(event{Lag: &lag{s.clock.instant(from), s.clock.instant(to)}}) })
+	}
+	feed := func() {}
 	for orders := json.NewDecoder(os.Stdin); ; {
 		var next order
 		if err := orders.Decode(&next); err != nil {
 			return err
 		}
-		if next.Verb == verbLock {
+		switch next.Verb {
+		case verbLock:
 			go s.run(next.Job, next.Request)
-		} else if steps, ok := s.jobs.Load(next.Job); ok {
-			steps.(chan order) <- next
+		case verbStarve:
+			feed()
+			feed = starve(next.For)
+		case verbFeed:
+			feed()
+		default:
+			if steps, ok := s.jobs.Load(next.Job); ok {
+				steps.(chan order) <- next
+			}
 		}
 	}
 }
@@ -115,10 +127,11 @@ func (s *server) emit(e event) {
 func (s *server) run(job int, request Request) {
 	ctx, cancel := context.WithCancel(context.Background())
 	stopWaiting := func() bool { return false }
-	if request.Wait > 0 {
+	if request.Wait > 0 && !request.Timed {
 		stopWaiting = time.AfterFunc(request.Wait, cancel).Stop
 	}
 	granted, requested := false, s.clock.now()
+	var handed *handover
 	err := s.lock(ctx, request, func(lease Lease) {
 		now := s.clock.now()
 		if granted {
@@ -127,15 +140,16 @@ func (s *server) run(job int, request Request) {
 		granted = true
 		stopWaiting()
 		h := &holder{server: s, job: job, request: request, lease: lease}
-		h.hold(grant{Requested: requested, Granted: now, Token: lease.Token()})
+		handed = h.hold(grant{Requested: requested, Granted: now, Token: lease.Token()})
 	})
-	if !granted && ctx.Err() == nil {
+	if !granted && ctx.Err() == nil && !request.Timed && request.Ticket == "" {
 		log.Fatalf("the lock on %q returned %q without calling its work; it must keep trying until its context ends", request.Names, fmt.Sprint(err))
 	}
 	cancel()
-	last := event{Job: job, GaveUp: !granted, Reply: true, OK: granted && err == nil}
+	last := event{Job: job, GaveUp: !granted, Reply: true, OK: granted && err == nil || handed != nil, Handover: handed}
 	if err != nil && !granted {
-		last.Why = err.Error()
+		excused, _ := errors.AsType[LockError](err)
+		last.Why, last.Excuse = err.Error(), excused.Excuse
 	}
 	s.emit(last)
 }
@@ -150,8 +164,9 @@ type holder struct {
 	read    []history.Access // the latest read of each item
 }
 
-// hold obeys orders, and reports on the lease, until it is told to unlock.
-func (h *holder) hold(grant grant) {
+// hold obeys orders, and reports on the lease, until it is told to unlock or to hand
+// over. It returns the handover, if there was one.
+func (h *holder) hold(grant grant) *handover {
 	if semaphore, ok := h.lease.(interface{ Permit() int }); ok && h.request.Permits > 0 {
 		h.permit = semaphore.Permit()
 		grant.Permit = h.permit
@@ -168,16 +183,32 @@ func (h *holder) hold(grant grant) {
 		case <-ticker.C:
 			h.emit(event{Job: h.job, Sighting: h.look()})
 		case step := <-steps:
-			if step.Verb == verbUnlock {
+			if step.Verb == verbUnlock || step.Verb == verbHandOver {
 				last := h.look()
 				last.Last = true
 				h.emit(event{Job: h.job, Sighting: last})
-				return
+				return h.handOver(step)
 			}
 			ok := h.obey(step)
 			h.emit(event{Job: h.job, Sighting: h.look(), Reply: true, OK: ok})
 		}
 	}
+}
+
+// handOver returns nil unless step asks for a handover, and the lease gives a ticket.
+func (h *holder) handOver(step order) *handover {
+	lease, ok := h.lease.(interface {
+		HandOver(context.Context, time.Duration) (string, error)
+	})
+	if !ok || step.Verb != verbHandOver {
+		return nil
+	}
+	start := h.clock.now()
+	ticket, err := lease.HandOver(context.Background(), step.For)
+	if err != nil {
+		return nil
+	}
+	return &handover{Ticket: ticket, Token: h.lease.Token(), Permit: h.permit, Start: start, Until: start + instant(step.For)}
 }
 
 // look reads the clock first, so a lease that is valid was valid at that reading. One
@@ -215,7 +246,7 @@ func (h *holder) obey(step order) bool {
 		lease, ok := h.lease.(interface {
 			Extend(context.Context, time.Duration) error
 		})
-		return ok && lease.Extend(context.Background(), step.Extend) == nil
+		return ok && lease.Extend(context.Background(), step.For) == nil
 	default:
 		return h.lease.Err() == nil
 	}

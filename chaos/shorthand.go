@@ -31,6 +31,18 @@ func (s *Stage) StepClock(by time.Duration, nodes ...int) {
 // StallReplication keeps the master's writes from its replica, on a stage with a Sentinel.
 func (s *Stage) StallReplication() Undo { return s.Strike(Fault{Kind: StallReplication}) }
 
+// Slow adds d to every client's round trips to nodes.
+func (s *Stage) Slow(d time.Duration, nodes ...int) Undo {
+	return s.Strike(Fault{Kind: Slow, Nodes: nodes, By: d})
+}
+
+// Resize has [Config.Resize] make nodes the members, and the undo those that the stage began
+// with. If the lock refuses either, the fault counts as missed.
+func (s *Stage) Resize(nodes ...int) Undo { return s.Strike(Fault{Kind: Resize, Nodes: nodes}) }
+
+// Starve crowds the client's process with busy goroutines, so that any other waits about d for each turn.
+func (c *Client) Starve(d time.Duration) Undo { return c.strike(Fault{Kind: Starve, By: d}) }
+
 // Pause stops the client's process and all its descendants with SIGSTOP, as a
 // long garbage collection or a suspended machine would.
 func (c *Client) Pause() Undo { return c.strike(Fault{Kind: Pause}) }
@@ -54,6 +66,21 @@ func (c *Client) DropReplies(nodes ...int) Undo {
 func (c *Client) Delay(requests, replies time.Duration, nodes ...int) Undo {
 	return c.strike(Fault{Kind: Delay, Nodes: nodes, By: requests, Replies: replies})
 }
+
+// Jitter delays each of the client's requests to nodes by a random time of up to limit.
+func (c *Client) Jitter(limit time.Duration, nodes ...int) Undo {
+	return c.strike(Fault{Kind: Jitter, Nodes: nodes, By: limit})
+}
+
+// Linger silences the client's present connections to nodes, and lets new ones work. What
+// the old ones were sent arrives after the undo, even if the client has closed them.
+func (c *Client) Linger(nodes ...int) Undo { return c.strike(Fault{Kind: Linger, Nodes: nodes}) }
+
+// Relist kills the client and starts it with nodes as its list, and the undo with the members.
+func (c *Client) Relist(nodes ...int) Undo { return c.strike(Fault{Kind: Relist, Nodes: nodes}) }
+
+// Split promotes [Config.Replica], and leads this client there in place of node 0, which runs on.
+func (c *Client) Split() Undo { return c.strike(Fault{Kind: Split, Nodes: []int{0}}) }
 
 // Reset breaks the client's present connections to nodes.
 func (c *Client) Reset(nodes ...int) { c.strike(Fault{Kind: Reset, Nodes: nodes}) }

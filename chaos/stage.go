@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -36,8 +37,18 @@ type Config struct {
 	Nodes    int            // independent masters; default 5
 	Sentinel bool           // in their place a master, a replica and a Sentinel
 	Cluster  cluster.Config // backend, server arguments, fake clocks
-	// Prepare, if set, is given the nodes' own addresses before any client starts.
+	// Spares are further nodes, which are in no list until [Client.Relist] names them.
+	Spares int
+	// Replica makes the last spare a replica of node 0, for [Client.Split].
+	Replica bool
+	// Prepare, if set, is given the own addresses of all nodes but the spares, before any client starts.
 	Prepare func(ctx context.Context, nodes []string) error
+	// Resize, if set, makes members, which are some of all, the nodes of the lock. See [Stage.Resize].
+	Resize func(ctx context.Context, all, members []string) error
+
+	// Timely holds the lock to [history.Terms]. Its driver must then serve every field
+	// of a [Request], and return a [LockError] when it gives up for a reason.
+	Timely bool
 
 	Fenced bool  // the store refuses old tokens
 	Stock  int64 // the first count of each item in the store; default 100
@@ -65,16 +76,17 @@ type Config struct {
 type Stage struct {
 	Clients []*Client
 
-	config   Config
-	parent   context.Context // ends with a timeout or an interruption
-	ctx      context.Context // ends with parent, or with the first failure
-	fail     context.CancelCauseFunc
-	nodes    *cluster.Cluster
-	storage  *cluster.Cluster
-	record   *recorder
-	sights   *probe.Log // what the nodes were seen to do
-	routines sync.WaitGroup
-	peers    []string // the nodes' addresses as a Sentinel knows them
+	config    Config
+	parent    context.Context // ends with a timeout or an interruption
+	ctx       context.Context // ends with parent, or with the first failure
+	fail      context.CancelCauseFunc
+	nodes     *cluster.Cluster
+	storage   *cluster.Cluster
+	record    *recorder
+	recording atomic.Bool // record has been set
+	sights    *probe.Log  // what the nodes were seen to do
+	routines  sync.WaitGroup
+	peers     []string // the nodes' addresses as a Sentinel knows them
 
 	collecting sync.Mutex // keeps the accesses in the store's order
 	store      *store.Store
@@ -96,7 +108,10 @@ func Run(ctx context.Context, config Config, script func(*Stage)) (_ history.His
 	if driverNamed(config.Driver) == nil {
 		return history.History{}, fmt.Errorf("no driver %q: name it in chaos.Serve, first thing in main or TestMain", config.Driver)
 	}
-	if config.Nodes < 0 || config.Clients < 0 || config.Clients > maxClients {
+	if config.Replica && config.Spares == 0 || config.Spares > 0 && config.Sentinel {
+		return history.History{}, errors.New("a replica must be one of the spares, and a stage with a Sentinel has none")
+	}
+	if config.Nodes < 0 || config.Spares < 0 || config.Clients < 0 || config.Clients > maxClients {
 		return history.History{}, fmt.Errorf("a stage has at least one node, and 1 to %d clients", maxClients)
 	}
 	s := &Stage{config: config, parent: ctx}
@@ -142,7 +157,9 @@ func (s *Stage) open() (err error) {
 	if err := starting.Wait(); err != nil {
 		return err
 	}
-	s.record, err = newRecorder(s.config)
+	if s.record, err = newRecorder(s.config); err == nil {
+		s.recording.Store(true)
+	}
 	return err
 }
 
@@ -150,12 +167,15 @@ func (s *Stage) startNodes() (err error) {
 	if s.config.Sentinel {
 		s.nodes, err = cluster.StartSentinel(s.ctx, s.config.Cluster)
 	} else {
-		s.nodes, err = cluster.Start(s.ctx, s.config.Nodes, s.config.Cluster)
+		s.nodes, err = cluster.Start(s.ctx, s.config.Nodes+s.config.Spares, s.config.Cluster)
+	}
+	if err == nil && s.config.Replica {
+		err = s.Nodes()[len(s.Nodes())-1].Replicate(s.ctx, s.Nodes()[0])
 	}
 	if err != nil || s.config.Prepare == nil {
 		return err
 	}
-	return s.config.Prepare(s.ctx, s.nodes.Addrs())
+	return s.config.Prepare(s.ctx, pick(s.nodes.Addrs(), s.members()))
 }
 
 // OpenLinks opens a link to each node, as each client has. The caller closes them.

@@ -3,6 +3,7 @@ package chaos
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -21,9 +22,10 @@ type blow struct {
 	client *Client // nil if it is aimed at nodes
 	life   *life   // the client's process when the fault struck
 
-	snapshots  []cluster.Snapshot // by node, for a roll-back
-	hitsBefore int64              // what its links had counted before it struck
-	end        func() error       // undoes it once, and records that
+	snapshots  []cluster.Snapshot     // by node, for a roll-back
+	hitsBefore int64                  // what its links had counted before it struck
+	refusal    atomic.Pointer[string] // why the lock did not do what the fault asked of it
+	end        func() error           // undoes it once, and records that
 }
 
 // Strike applies a fault and records it. If that fails, so does the run.
@@ -83,7 +85,7 @@ func (s *Stage) aim(f Fault) (*blow, error) {
 
 func (b *blow) strike() (undo func() error, err error) {
 	s := b.stage
-	entry := history.Fault{Kind: b.label(b.Fault)}
+	entry := history.Fault{Kind: b.label(b.Fault), Harm: b.harm}
 	if b.client != nil {
 		entry.Client = b.client.name
 	}
@@ -119,7 +121,9 @@ func (b *blow) strike() (undo func() error, err error) {
 // The fault of a client needs no witness: its processes are seen to stop or die.
 func (b *blow) missed() string {
 	switch {
-	case b.aim == AtLinks && b.hits() == b.hitsBefore:
+	case b.refusal.Load() != nil:
+		return *b.refusal.Load()
+	case b.aim == AtLinks && b.Kind != Relist && b.hits() == b.hitsBefore:
 		return b.client.name + " sent and received nothing on those links"
 	case b.aim == AtNodes && !b.stage.inUse(b.Nodes):
 		return "no client had connected to those nodes through its links"

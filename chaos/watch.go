@@ -4,13 +4,14 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/quorumlock/quorumlock/chaos/cluster"
 	"github.com/quorumlock/quorumlock/chaos/history"
 	"github.com/quorumlock/quorumlock/chaos/internal/probe"
 )
 
-// watchNodes records what each node is and stores, until stop is called.
+// watchNodes records what each node is and stores, and on a Timely stage all lag, until stop is called.
 func (s *Stage) watchNodes() (stop func()) {
 	s.sights = &probe.Log{Client: s.clientWithPid, Node: s.nodeWithPort, Unguarded: s.config.Unguarded}
 	ctx, cancel := context.WithCancel(s.ctx)
@@ -19,10 +20,19 @@ func (s *Stage) watchNodes() (stop func()) {
 		p := probe.Probe{Node: node, Sentinel: s.Sentinel() && i == cluster.Sentinel, Names: s.record.namesInUse}
 		watching.Go(func() {
 			p.Watch(ctx, func(reading probe.Reading) {
+				if now := s.Now(); s.config.Timely && reading.Took > lagTick {
+					s.record.lagged(history.Lag{Node: s.nodeName(i), Start: now - reading.Took, End: now})
+				}
 				if state, changed := s.sights.Add(s.nodeName(i), s.Now(), reading); changed {
 					s.record.changed(state)
 				}
 			})
+		})
+	}
+	if s.config.Timely {
+		watching.Go(func() {
+			began := s.record.clock.local
+			WatchLag(ctx, func(from, to time.Time) { s.record.lagged(history.Lag{Start: from.Sub(began), End: to.Sub(began)}) })
 		})
 	}
 	return func() {

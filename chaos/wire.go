@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/quorumlock/quorumlock/chaos/history"
 	"github.com/quorumlock/quorumlock/chaos/store"
 )
 
@@ -15,21 +16,27 @@ import (
 const setupVariable = "REDLOCK_CHAOS_CLIENT"
 
 type setup struct {
-	Name   string
-	Driver string
-	Target Target
-	Store  store.Config
+	Name     string
+	Driver   string
+	Target   Target
+	Store    store.Config
+	WatchLag bool
 }
 
 type verb string
 
 const (
-	verbLock   verb = "lock"
-	verbCheck  verb = "check"
-	verbRead   verb = "read"
-	verbWrite  verb = "write"
-	verbExtend verb = "extend"
-	verbUnlock verb = "unlock"
+	verbLock     verb = "lock"
+	verbCheck    verb = "check"
+	verbRead     verb = "read"
+	verbWrite    verb = "write"
+	verbExtend   verb = "extend"
+	verbUnlock   verb = "unlock"
+	verbHandOver verb = "hand over"
+
+	// These are for the process itself, and have no answer.
+	verbStarve verb = "starve"
+	verbFeed   verb = "feed"
 )
 
 // order is one step of a job. Each is answered by one event with Reply set.
@@ -37,18 +44,21 @@ type order struct {
 	Job     int
 	Verb    verb
 	Request Request       `json:",omitzero"`
-	Extend  time.Duration `json:",omitzero"`
+	For     time.Duration `json:",omitzero"`
 }
 
-// event is news of a job. Job 0 is the process itself, saying that it is ready.
+// event is news of a job. Job 0 is the process itself, saying that it is ready or has lagged.
 type event struct {
 	Job      int
-	Grant    *grant    `json:",omitzero"`
-	Sighting *sighting `json:",omitzero"`
-	GaveUp   bool      `json:",omitzero"`
-	Why      string    `json:",omitzero"` // it gave up
-	Reply    bool      `json:",omitzero"`
-	OK       bool      `json:",omitzero"`
+	Grant    *grant         `json:",omitzero"`
+	Sighting *sighting      `json:",omitzero"`
+	GaveUp   bool           `json:",omitzero"`
+	Why      string         `json:",omitzero"` // it gave up
+	Excuse   history.Excuse `json:",omitzero"` // likewise
+	Handover *handover      `json:",omitzero"`
+	Lag      *lag           `json:",omitzero"`
+	Reply    bool           `json:",omitzero"`
+	OK       bool           `json:",omitzero"`
 }
 
 type grant struct {
@@ -56,6 +66,15 @@ type grant struct {
 	Token              int64
 	Permit             int
 }
+
+type handover struct {
+	Ticket       string
+	Token        int64
+	Permit       int
+	Start, Until instant
+}
+
+type lag struct{ From, To instant }
 
 // sighting is what the holder believed of its lease at one instant.
 type sighting struct {

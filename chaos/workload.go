@@ -1,7 +1,9 @@
 package chaos
 
 import (
+	"fmt"
 	"math/rand/v2"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -16,6 +18,11 @@ type Workload struct {
 	// Careless makes half of the jobs write without a look at their lease, so that
 	// only the token stands between them and the store.
 	Careless bool `json:"careless,omitempty"`
+	// Probing adds the jobs that put a Timely lock to the test: some on a name that nobody
+	// else asks for, some that are Timed, and some that wait long enough to starve.
+	Probing bool `json:"probing,omitempty"`
+	// Handovers makes some jobs end in a ticket, which up to three clients resume at once.
+	Handovers bool `json:"handovers,omitempty"`
 }
 
 // Work starts the workload in every client. After stop, the jobs that are under
@@ -35,18 +42,11 @@ func (s *Stage) Work(w Workload) (stop func()) {
 
 func (w Workload) job(client *Client, random *rand.Rand) {
 	s, ttl := client.stage, client.stage.TTL()
-	between := func(least, most time.Duration) time.Duration {
-		return least + time.Duration(random.Int64N(int64(most-least)+1))
-	}
-	s.Sleep(between(time.Millisecond, 20*time.Millisecond))
-	request := w.Requests[random.IntN(len(w.Requests))]
-	request.Wait = between(ttl/2, 2*ttl)
-	if random.IntN(10) == 0 { // This cancels in the middle of an attempt.
-		request.Wait = between(50*time.Microsecond, 3*time.Millisecond)
-	}
-	hold := between(0, 10*time.Millisecond)
+	s.Sleep(between(random, time.Millisecond, 20*time.Millisecond))
+	request := w.draw(random, ttl)
+	hold := between(random, 0, 10*time.Millisecond)
 	if random.IntN(15) == 0 { // This is long enough for renewals, and for a fault to strike.
-		hold = between(ttl/4, 3*ttl/2)
+		hold = between(random, ttl/4, 3*ttl/2)
 	}
 	careless := random.IntN(2) == 0 && w.Careless
 
@@ -59,4 +59,49 @@ func (w Workload) job(client *Client, random *rand.Rand) {
 	if !request.Shared && (careless || job.Valid()) {
 		job.Write()
 	}
+	if w.Handovers && !request.Shared && random.IntN(10) == 0 {
+		handOver(s, job, random)
+	}
+}
+
+func (w Workload) draw(random *rand.Rand, ttl time.Duration) Request {
+	request := w.Requests[random.IntN(len(w.Requests))]
+	request.Wait = between(random, ttl/2, 2*ttl)
+	if random.IntN(10) == 0 { // This cancels in the middle of an attempt.
+		request.Wait = between(random, 50*time.Microsecond, 3*time.Millisecond)
+	}
+	if !w.Probing {
+		return request
+	}
+	if random.IntN(8) == 0 {
+		request.Names = []string{fmt.Sprintf("only:%x", random.Uint64())}
+	}
+	if random.IntN(8) == 0 {
+		request.Wait = ttl + 3*time.Second
+	}
+	request.Timed = random.IntN(3) == 0 && !request.Lead
+	return request
+}
+
+// handOver delivers a job's ticket as a queue might: never, or to several at once and again later.
+func handOver(s *Stage, job *Job, random *rand.Rand) {
+	// A ticket that lasts no longer than the restart guard outlives any loss of data.
+	resume, ok := job.HandOver(s.TTL())
+	if !ok || random.IntN(10) == 0 {
+		return
+	}
+	resume.Wait = s.TTL()
+	for _, atOnce := range []int{1 + random.IntN(3), random.IntN(2)} {
+		s.Sleep(between(random, 0, 30*time.Millisecond))
+		var heirs sync.WaitGroup
+		for range atOnce {
+			heir := s.Clients[random.IntN(len(s.Clients))]
+			heirs.Go(func() { heir.Ask(resume).Sell() })
+		}
+		heirs.Wait()
+	}
+}
+
+func between(random *rand.Rand, least, most time.Duration) time.Duration {
+	return least + time.Duration(random.Int64N(int64(most-least)+1))
 }

@@ -70,6 +70,9 @@ func (p Plan) rows() ([]row, error) {
 	known := []string{DriverCheck, scenario.SoakName}
 	chosen := func(name string) bool { return len(p.Only) == 0 || slices.Contains(p.Only, name) }
 	for _, s := range p.Scenarios() {
+		if s.Trial.Script == nil {
+			continue
+		}
 		if known = append(known, s.Name); chosen(s.Name) && p.Allows(s) {
 			rows = append(rows, row{s.Name, s.Trial.Summary, s.Trial})
 		}

@@ -105,7 +105,7 @@ func (t teller) change(s history.State) string {
 	switch {
 	case s.Standing == before:
 	case s.Guarded:
-		return s.Node + " has no vote until its restart guard ends"
+		return s.Node + " has no vote until it is past its restart guard and has a seat"
 	case before.Guarded:
 		return s.Node + " votes again"
 	case s.Role == history.Sentinel && s.Unlinked:

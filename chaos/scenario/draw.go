@@ -9,24 +9,38 @@ import (
 	"github.com/quorumlock/quorumlock/chaos"
 )
 
-// Faults are at least minGap apart, and a clock is stepped by a hundredth of that.
-// So within a TTL it moves by less than the drift allowance, and since it never goes
-// back, tokens stay ordered.
 const (
+	// Faults are at least minGap apart, and a clock is stepped forward by a hundredth of
+	// that. So within a TTL it gains less than the drift allowance.
 	minGap    = 100 * time.Millisecond
 	clockStep = time.Millisecond
+	// maxJitter is far below any TTL, so that a lock must work through it.
+	maxJitter = 20 * time.Millisecond
+	// A long fault outlasts a connection's timeout, and may outlast a place in a queue.
+	minLong, maxLong = 2200 * time.Millisecond, 5500 * time.Millisecond
+	// spares is the most nodes that a round has besides its members.
+	spares = 2
 )
 
-// SoakFaults returns the kinds of fault that a soak draws from.
-func SoakFaults() []chaos.FaultKind {
-	return []chaos.FaultKind{
+var (
+	// commonFaults are those that any lock is tried with.
+	commonFaults = []chaos.FaultKind{
 		chaos.StepClock, chaos.Kill, chaos.Restart, chaos.RollBack, chaos.Flush, chaos.Freeze, chaos.Pause, chaos.Crash,
 		chaos.Cut, chaos.Refuse, chaos.DropReplies, chaos.Reset, chaos.Delay,
 	}
-}
+	// subtleFaults matter most to a lock that is judged on more than exclusion.
+	subtleFaults = []chaos.FaultKind{chaos.Linger, chaos.Jitter, chaos.Slow, chaos.Starve}
+	// rosterFaults need a lock that keeps a roster.
+	rosterFaults = []chaos.FaultKind{chaos.Relist, chaos.Resize, chaos.Split}
 
-// masterOnly are the faults that a replica or a Sentinel cannot take.
-var masterOnly = []chaos.FaultKind{chaos.RollBack, chaos.Flush, chaos.StepClock}
+	// forgetting are the faults that cost a node its data.
+	forgetting = []chaos.FaultKind{chaos.Kill, chaos.Restart, chaos.RollBack, chaos.Flush}
+	// masterOnly are the faults that a replica or a Sentinel cannot take.
+	masterOnly = []chaos.FaultKind{chaos.RollBack, chaos.Flush, chaos.StepClock}
+)
+
+// SoakFaults returns the kinds of fault that a soak draws from.
+func SoakFaults() []chaos.FaultKind { return slices.Concat(commonFaults, subtleFaults, rosterFaults) }
 
 // draw returns a round as a pure function of the soak's settings and a seed.
 func (s Soak) draw(seed uint64, length time.Duration, canStepClocks bool) Round {
@@ -37,20 +51,28 @@ func (s Soak) draw(seed uint64, length time.Duration, canStepClocks bool) Round 
 		Nodes:     cmp.Or(subject.Nodes, s.Nodes, []int{3, 4, 5, 5, 5}[random.IntN(5)]),
 		TTL:       cmp.Or(s.TTL, []time.Duration{600 * time.Millisecond, time.Second}[random.IntN(2)]),
 		FakeClock: random.IntN(3) == 0 || slices.Contains(s.Faults, chaos.StepClock), // It slows the nodes, so not always.
+		Timely:    s.Subject == nil,
 	}
 	r.Workload.Seed, r.Calm = seed, max(r.Calm, 5*r.TTL)
 	r.DownAtEnd = random.Perm(r.Nodes)[:(r.Nodes-1)/2]
-	kinds := SoakFaults()
+	kinds, maxGap := commonFaults, 5*minGap
 	if len(s.Faults) > 0 {
-		kinds = s.Faults
+		kinds = without(s.Faults, rosterFaults)
+	}
+	if r.Timely {
+		kinds = r.drawTheme(random, s.Faults)
+		maxGap *= time.Duration(1 + random.IntN(2)) // Only between faults can a lock be held to its terms.
 	}
 	// The first fault waits, so that there are holders for it to strike.
-	for at := min(r.TTL/2, time.Second); at < length; at += between(random, minGap, 5*minGap) {
+	for at := min(r.TTL/2, time.Second); at < length && len(kinds) > 0; at += between(random, minGap, maxGap) {
 		p := r.drawFault(random, kinds[random.IntN(len(kinds))], at)
+		if r.Timely {
+			r.sharpen(random, &p)
+		}
 		if p.Kind == chaos.Pause && len(s.Pauses) > 0 {
 			p.End = at + s.Pauses[random.IntN(len(s.Pauses))]
 		}
-		if !slices.ContainsFunc(r.Schedule, func(earlier chaos.Planned) bool { return collide(earlier, p) }) {
+		if p.Validate(r.Nodes+r.Spares, r.Clients) == nil && !slices.ContainsFunc(r.Schedule, func(earlier chaos.Planned) bool { return collide(earlier, p) }) {
 			r.Schedule = append(r.Schedule, p)
 		}
 	}
@@ -66,6 +88,37 @@ func (s Soak) draw(seed uint64, length time.Duration, canStepClocks bool) Round 
 	return r
 }
 
+// drawTheme decides what a round of the quorum lock is about, and returns its kinds of
+// fault. The roster excludes only while it is remembered, so a round in which lists differ
+// or an address is split loses no data.
+func (r *Round) drawTheme(random *rand.Rand, allowed []chaos.FaultKind) []chaos.FaultKind {
+	if len(allowed) == 0 {
+		allowed = SoakFaults()
+	}
+	plain, themes := without(allowed, rosterFaults), [][]chaos.FaultKind{}
+	if len(plain) > 0 {
+		themes = append(themes, nil, nil, nil, nil)
+	}
+	for _, theme := range [][]chaos.FaultKind{{chaos.Relist, chaos.Resize}, {chaos.Split}} {
+		if theme = without(theme, without(theme, allowed)); len(theme) > 0 && r.Nodes+spares <= MaxNodes {
+			themes = append(themes, theme)
+		}
+	}
+	if len(themes) == 0 {
+		return nil
+	}
+	theme := themes[random.IntN(len(themes))]
+	if r.Init = theme != nil || random.IntN(2) == 0; theme == nil {
+		return plain
+	}
+	// With a member down, the nodes may rightly wait for it before they change a seat.
+	r.DownAtEnd, r.Spares = nil, spares
+	if theme[0] == chaos.Split {
+		r.Replica, r.Spares = true, 1
+	}
+	return slices.Concat(without(plain, forgetting), theme, theme, theme)
+}
+
 // drawFault draws every parameter, needed or not, so that each kind uses up the same random numbers.
 func (r Round) drawFault(random *rand.Rand, kind chaos.FaultKind, at time.Duration) chaos.Planned {
 	client := chaos.ClientName(random.IntN(r.Clients))
@@ -77,30 +130,89 @@ func (r Round) drawFault(random *rand.Rand, kind chaos.FaultKind, at time.Durati
 	if kind.Aim() == chaos.AtLinks { // These hurt one client only, so they can be wider.
 		sizes = sizes[3:]
 	}
-	nodes := slices.Sorted(slices.Values(random.Perm(r.Nodes)[:sizes[random.IntN(len(sizes))]]))
+	nodes := random.Perm(r.Nodes)[:sizes[random.IntN(len(sizes))]]
 
-	if kind.Aim() != chaos.AtNodes {
-		p.Client = client
-	}
-	if kind.Aim() != chaos.AtClient {
-		p.Nodes = nodes
-	}
 	switch kind {
 	case chaos.StepClock:
 		p.By = clockStep
 	case chaos.Delay:
 		p.By, p.Replies = requests, replies
+	case chaos.Starve:
+		p.By = requests
+	case chaos.Jitter:
+		p.By, nodes = min(maxJitter, r.TTL/30), span(0, r.Nodes)
+	case chaos.Slow:
+		p.By, nodes = r.TTL/5, nodes[:1]
+	case chaos.Split:
+		nodes = []int{0}
+	case chaos.Resize:
+		nodes = span(0, r.Nodes+r.Spares)
+	case chaos.Relist: // Every majority of each of these has a member, which remembers the roster.
+		replaced := append(slices.Delete(span(0, r.Nodes), nodes[0], nodes[0]+1), r.Nodes)
+		nodes = [][]int{replaced, replaced, span(0, r.Nodes+r.Spares), nodes}[(requests+replies)%4]
+	}
+	if kind.Aim() != chaos.AtNodes {
+		p.Client = client
+	}
+	if kind.Aim() != chaos.AtClient {
+		p.Nodes = slices.Sorted(slices.Values(nodes))
 	}
 	return p
 }
 
+// sharpen takes a fault to the edge of what the quorum lock guarantees, and no further.
+func (r Round) sharpen(random *rand.Rand, p *chaos.Planned) {
+	odds := 10
+	if slices.Contains([]chaos.FaultKind{chaos.Linger, chaos.Jitter, chaos.Slow, chaos.Relist, chaos.Resize, chaos.Split}, p.Kind) {
+		odds = 2
+	}
+	// A starved client would take its processor from all the others.
+	if long := between(random, minLong, maxLong); random.IntN(odds) == 0 && p.Kind != chaos.Starve {
+		p.End = min(p.Start+long, r.Length)
+	}
+	switch {
+	case p.Kind == chaos.StepClock && random.IntN(2) == 0:
+		// After a loss of data, tokens rest on clocks that are within half a guard of each
+		// other. So each goes back only once.
+		for _, earlier := range r.Schedule {
+			if earlier.Kind == chaos.StepClock && earlier.By < 0 {
+				p.Nodes = without(p.Nodes, earlier.Nodes)
+			}
+		}
+		p.By = -r.TTL / 3
+	case r.Init && slices.Contains(forgetting, p.Kind):
+		// Init is harmless only while some node votes. On nodes that have all forgotten, it
+		// is the caller's word that no lease is valid.
+		p.Nodes = without(p.Nodes, []int{0})
+	}
+}
+
 // collide reports whether two faults would be on one node, client or link at one time.
 func collide(earlier, later chaos.Planned) bool {
-	aim := later.Kind.Aim()
-	if earlier.End < later.Start || earlier.Kind.Aim() != aim || earlier.Client != later.Client {
+	aim := aimOf(later.Kind)
+	switch {
+	case earlier.End < later.Start:
 		return false
+	case earlier.Kind == chaos.Slow && later.Kind == chaos.Slow:
+		return true
+	case aimOf(earlier.Kind) != aim || earlier.Client != later.Client:
+		return false
+	case (earlier.Kind == chaos.Resize) != (later.Kind == chaos.Resize) || (earlier.Kind == chaos.Split) != (later.Kind == chaos.Split):
+		return false // These two leave the nodes and links free for other faults.
 	}
 	return aim == chaos.AtClient || slices.ContainsFunc(later.Nodes, func(node int) bool { return slices.Contains(earlier.Nodes, node) })
+}
+
+// aimOf counts a new list as a fault of the client, since it replaces its process.
+func aimOf(kind chaos.FaultKind) chaos.Aim {
+	if kind == chaos.Relist {
+		return chaos.AtClient
+	}
+	return kind.Aim()
+}
+
+func without[T comparable](all, unwanted []T) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(one T) bool { return slices.Contains(unwanted, one) })
 }
 
 func between(random *rand.Rand, least, most time.Duration) time.Duration {

@@ -3,10 +3,12 @@ package scenario
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
 	"github.com/quorumlock/quorumlock/chaos"
+	"github.com/quorumlock/quorumlock/chaos/history"
 	"github.com/quorumlock/quorumlock/redlock"
 )
 
@@ -21,6 +23,9 @@ const (
 	SingleDriver = "single"
 )
 
+// initAtStart, as a stage's Argument, has QuorumDriver call Init in every process.
+const initAtStart = "init"
+
 // Drivers returns the drivers that the scenarios need, for [chaos.Serve].
 func Drivers() map[string]chaos.Driver {
 	return map[string]chaos.Driver{QuorumDriver: connectQuorum(false), unguardedDriver: connectQuorum(true), SingleDriver: connectSingle}
@@ -31,14 +36,38 @@ func QuorumStage(ttl time.Duration) chaos.Config { return GuardedStage(ttl, ttl)
 
 // GuardedStage is [QuorumStage] with a restart guard other than the TTL.
 func GuardedStage(ttl, guard time.Duration) chaos.Config {
-	return chaos.Config{Driver: QuorumDriver, TTL: ttl, Guard: guard, Prepare: func(ctx context.Context, nodes []string) error {
+	operate := func(nodes []string, do func(*redlock.Client) error) error {
 		client, err := redlock.New(redlock.Config{Nodes: nodes, TTL: ttl, RestartGuard: guard, Logger: slog.New(slog.DiscardHandler)})
 		if err != nil {
 			return err
 		}
 		defer client.Close()
-		return client.Init(ctx)
-	}}
+		return do(client)
+	}
+	return chaos.Config{
+		Driver: QuorumDriver, TTL: ttl, Guard: guard,
+		Prepare: func(ctx context.Context, nodes []string) error {
+			return operate(nodes, func(client *redlock.Client) error { return client.Init(ctx) })
+		},
+		Resize: func(ctx context.Context, all, members []string) error {
+			return operate(all, func(client *redlock.Client) error { return setNodes(ctx, client, members) })
+		},
+	}
+}
+
+// setNodes tries until ctx ends, since a new member must first sit out its restart guard.
+func setNodes(ctx context.Context, client *redlock.Client, members []string) error {
+	for {
+		err := client.SetNodes(ctx, members, false)
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
 }
 
 func connectQuorum(unguarded bool) chaos.Driver {
@@ -52,26 +81,48 @@ func connectQuorum(unguarded bool) chaos.Driver {
 		// Connect now, or connecting would eat into the first lease. In a soak, nodes may be out of reach.
 		ctx, cancel := context.WithTimeout(context.Background(), target.TTL/2)
 		defer cancel()
+		if target.Argument == initAtStart {
+			_ = client.Init(ctx)
+		}
 		_, _ = client.Status(ctx)
 		return func(ctx context.Context, request chaos.Request, work func(chaos.Lease)) error {
 			options := quorumOptions(request, target.TTL)
 			if request.Lead {
-				return lead(ctx, client, request.Names[0], work, options)
+				return excused(lead(ctx, client, request.Names[0], work, options))
 			}
 			var lease *redlock.Lease
 			var err error
-			if len(request.Names) == 1 {
+			switch {
+			case request.Ticket != "":
+				lease, err = client.Resume(ctx, request.Ticket, options...)
+			case len(request.Names) == 1:
 				lease, err = client.Lock(ctx, request.Names[0], options...)
-			} else {
+			default:
 				lease, err = client.LockAll(ctx, request.Names, options...)
 			}
 			if err != nil {
-				return err
+				return excused(err)
 			}
 			work(lease)
 			return lease.Unlock(ctx)
 		}, nil
 	}
+}
+
+// excused says what the error of a lock call claims.
+func excused(err error) error {
+	excuse := history.Other
+	switch {
+	case errors.Is(err, redlock.ErrLocked):
+		excuse = history.Locked
+	case errors.Is(err, redlock.ErrNoQuorum):
+		excuse = history.NoQuorum
+	case errors.Is(err, redlock.ErrLost):
+		excuse = history.Spent
+	case err == nil || errors.Is(err, context.Canceled):
+		return err
+	}
+	return chaos.LockError{Err: err, Excuse: excuse}
 }
 
 // lead serves one term, however it ends.
@@ -86,7 +137,10 @@ func lead(ctx context.Context, client *redlock.Client, name string, work func(ch
 }
 
 func quorumOptions(request chaos.Request, ttl time.Duration) []redlock.Option {
-	var options []redlock.Option
+	options := []redlock.Option{redlock.WithLabel(request.Label)}
+	if request.Timed {
+		options = append(options, redlock.WithWait(request.Wait))
+	}
 	if request.Shared {
 		options = append(options, redlock.WithShared())
 	}

@@ -1,9 +1,12 @@
 package scenario
 
 import (
+	"context"
 	"slices"
+	"sync"
 	"time"
 
+	"github.com/quorumlock/quorumlock/chaos"
 	"github.com/quorumlock/quorumlock/chaos/check"
 )
 
@@ -18,24 +21,11 @@ const (
 
 // measureLag returns the longest time for which this process was kept waiting during do.
 func measureLag(do func()) (worst time.Duration) {
-	const tick = 10 * time.Millisecond
-	stop, stopped := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(stopped)
-		for {
-			asleep := time.Now()
-			select {
-			case <-stop:
-				return
-			case <-time.After(tick):
-				worst = max(worst, time.Since(asleep)-tick)
-			}
-		}
-	}()
-	defer func() {
-		close(stop)
-		<-stopped
-	}()
+	ctx, stop := context.WithCancel(context.Background())
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	defer stop()
+	watching.Go(func() { chaos.WatchLag(ctx, func(from, to time.Time) { worst = max(worst, to.Sub(from)) }) })
 	do()
 	return
 }

@@ -139,8 +139,6 @@ func (o Options) measureOutage(h history.History) (string, bool) {
 }
 
 func (o Options) restart() Scenario {
-	unguarded := o.quorum(o.longTTL())
-	unguarded.Driver, unguarded.Unguarded = unguardedDriver, true
 	return Scenario{
 		Name:    "restart",
 		Fault:   chaos.Restart,
@@ -148,7 +146,7 @@ func (o Options) restart() Scenario {
 		Setups: []Setup{{
 			Name:       "without the restart guard",
 			Prediction: "A node that forgot gives B a majority too: two holders, and a sale is lost.",
-			Stage:      unguarded,
+			Stage:      unguarded(o.quorum(o.longTTL())),
 			Script:     restart,
 			Expect:     twoHolders,
 			Minimum:    aHandover,

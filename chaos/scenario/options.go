@@ -62,7 +62,10 @@ func All() []Scenario { return Options{}.Scenarios() }
 func (o Options) Scenarios() []Scenario {
 	given := o
 	o.TTL, o.Nodes = cmp.Or(o.TTL, defaultTTL), cmp.Or(o.Nodes, defaultNodes)
-	all := []Scenario{o.failover(), o.gcPause(), o.longJob(), o.nodeLoss(), o.partition(), o.restart(), o.clockJump(), o.stuckHolder()}
+	all := []Scenario{
+		o.failover(), o.gcPause(), o.longJob(), o.nodeLoss(), o.partition(), o.restart(), o.clockJump(), o.stuckHolder(),
+		o.wrongList(), o.splitMaster(), o.resize(),
+	}
 	for i := range all {
 		all[i].options = given
 	}

@@ -26,6 +26,13 @@ type Round struct {
 	TTL       time.Duration `json:"ttl"`
 	FakeClock bool          `json:"fakeClock,omitempty"`
 
+	// Spares, Replica and Timely are as in [chaos.Config].
+	Spares  int  `json:"spares,omitempty"`
+	Replica bool `json:"replica,omitempty"`
+	Timely  bool `json:"timely,omitempty"`
+	// Init has the quorum lock's clients call Init at every start.
+	Init bool `json:"init,omitempty"`
+
 	Workload chaos.Workload `json:"workload"`
 	Schedule chaos.Schedule `json:"schedule"`
 
@@ -42,13 +49,15 @@ func (r Round) Validate() error {
 	switch {
 	case r.Nodes < 1 || r.Nodes > MaxNodes || r.Clients < 1 || r.Clients > maxClients || w.Workers < 1 || w.Workers > maxWorkers:
 		return fmt.Errorf("a round has 1 to %d nodes, 1 to %d clients and 1 to %d workers in each", MaxNodes, maxClients, maxWorkers)
+	case r.Spares < 0 || r.Spares > spares:
+		return fmt.Errorf("a round has at most %d spare nodes", spares)
 	case r.TTL < MinTTL || r.TTL > MaxTTL:
 		return fmt.Errorf("a round has a TTL from %v to %v", MinTTL, MaxTTL)
 	case len(w.Requests) == 0 || slices.ContainsFunc(w.Requests, nameless):
 		return errors.New("a round needs requests, each with a name")
 	}
 	for _, planned := range r.Schedule {
-		if err := planned.Validate(r.Nodes, r.Clients); err != nil {
+		if err := planned.Validate(r.Nodes+r.Spares, r.Clients); err != nil {
 			return err
 		}
 	}
@@ -58,6 +67,10 @@ func (r Round) Validate() error {
 // Setup returns the round as a set-up of a lock, whose stage it completes.
 func (r Round) Setup(stage chaos.Config) Setup {
 	stage.Nodes, stage.Clients, stage.Stock, stage.Cluster.FakeClock = r.Nodes, r.Clients, 1_000_000, r.FakeClock
+	stage.Spares, stage.Replica, stage.Timely = r.Spares, r.Replica, r.Timely
+	if r.Init && stage.Driver == QuorumDriver {
+		stage.Argument = initAtStart
+	}
 	periods := int(r.Length / max(r.TTL, time.Second))
 	return Setup{
 		Name:       fmt.Sprintf("seed %d: %d nodes, TTL %v", r.Seed, r.Nodes, r.TTL),

@@ -26,7 +26,7 @@ type Scenario struct {
 	Summary string
 	Fault   chaos.FaultKind // the kind that it is about, if any
 	Setups  []Setup
-	Trial   Trial
+	Trial   Trial // has no Script if the scenario is for the quorum lock alone
 
 	options Options // as given, so that a saved outcome can be played again
 }

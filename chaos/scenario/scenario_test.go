@@ -84,11 +84,13 @@ func TestShortSoak(t *testing.T) {
 	require.Len(t, progress, 1)
 
 	h := outcome.Runs[0].History
+	require.NotNil(t, h.Terms)
 	require.Len(t, h.Calms, 4+len(Requests()))
 	for kind, is := range map[string]func(history.Lease) bool{
-		"shared":  func(l history.Lease) bool { return l.Shared },
-		"permit":  func(l history.Lease) bool { return l.Permits > 0 },
-		"several": func(l history.Lease) bool { return len(l.Names) > 1 },
+		"shared":   func(l history.Lease) bool { return l.Shared },
+		"permit":   func(l history.Lease) bool { return l.Permits > 0 },
+		"labelled": func(l history.Lease) bool { return l.Label != "" && l.Deadline > 0 },
+		"several":  func(l history.Lease) bool { return len(l.Names) > 1 },
 	} {
 		require.True(t, slices.ContainsFunc(h.Leases, is), kind)
 	}
@@ -139,17 +141,25 @@ func TestRoundsFollowFromTheirSeed(t *testing.T) {
 }
 
 func TestRoundsAreBusyAndStayInsideTheGuarantees(t *testing.T) {
-	kinds := map[chaos.FaultKind]bool{}
+	kinds, longest := map[chaos.FaultKind]bool{}, time.Duration(0)
 	for seed := range uint64(500) {
 		for _, length := range []time.Duration{MinSoak, RoundLength} {
 			r := Soak{}.draw(seed, length, seed%2 == 0)
 			require.NoError(t, r.Validate())
-			// The kill before the calm is one more fault.
-			require.GreaterOrEqual(t, len(r.Schedule)+1, int(length.Seconds()), "seed %d", seed)
+			require.GreaterOrEqual(t, len(r.Schedule), int(length.Seconds())/2, "seed %d", seed)
 			require.Less(t, 2*len(r.DownAtEnd), r.Nodes)
 			require.Less(t, int64(r.TTL/minGap+1)*int64(clockStep), int64(r.TTL/100+2*time.Millisecond))
+			setBack := map[int]time.Duration{}
 			for i, p := range r.Schedule {
-				kinds[p.Kind] = true
+				kinds[p.Kind], longest = true, max(longest, p.End-p.Start)
+				if slices.Contains(forgetting, p.Kind) {
+					require.Zero(t, r.Spares, "the roster must be remembered, seed %d", seed)
+					require.False(t, r.Init && slices.Contains(p.Nodes, 0), "Init needs a node that votes, seed %d", seed)
+				}
+				for _, node := range p.Nodes {
+					setBack[node] -= min(p.By, 0)
+					require.Less(t, setBack[node], r.TTL/2, "seed %d", seed)
+				}
 				if i > 0 && p.Start-r.Schedule[i-1].Start < minGap || p.Kind == chaos.StepClock && !r.FakeClock {
 					require.Fail(t, fmt.Sprintf("seed %d has the fault %+v", seed, p))
 				}
@@ -157,4 +167,37 @@ func TestRoundsAreBusyAndStayInsideTheGuarantees(t *testing.T) {
 		}
 	}
 	require.Len(t, kinds, len(SoakFaults()))
+	require.Greater(t, longest, 5*time.Second)
+}
+
+func TestAnotherLockGetsOnlyFaultsThatItCanTake(t *testing.T) {
+	other := &Subject{Stage: func(time.Duration) chaos.Config { return chaos.Config{} }, Clients: 2}
+	for _, faults := range [][]chaos.FaultKind{nil, {chaos.Cut, chaos.Resize}} {
+		r := Soak{Subject: other, Options: Options{Faults: faults}}.draw(1, RoundLength, true)
+		require.False(t, r.Timely || r.Init)
+		require.NotEmpty(t, r.Schedule)
+		for _, p := range r.Schedule {
+			require.Contains(t, commonFaults, p.Kind)
+		}
+	}
+}
+
+func TestATicketGoesToOneOfItsHeirs(t *testing.T) {
+	t.Parallel()
+	chaostest.Need(t, chaostest.Redis)
+	stage := QuorumStage(time.Minute)
+	stage.Nodes, stage.Timely = 3, true
+	run := Setup{Stage: stage, Script: func(s *chaos.Stage) {
+		resume, ok := s.Clients[0].Lock(stock).HandOver(s.TTL())
+		assert.True(t, ok)
+		assert.False(t, s.Clients[1].Ask(chaos.Request{Names: stock.Names, Timed: true, Wait: time.Millisecond}).Granted())
+		assert.True(t, s.Clients[1].Ask(resume).Sell())
+		assert.False(t, s.Clients[0].Ask(resume).Granted())
+	}}.play(t.Context(), nil)
+	assertAsPredicted(t, Outcome{Runs: []Run{run}})
+	h := run.History
+	require.Len(t, h.Handovers, 1)
+	require.Equal(t, h.Handovers[0].Ticket, h.Leases[1].Ticket)
+	require.NotEmpty(t, h.Waits[0].Excuse)
+	require.Equal(t, history.Spent, h.Waits[1].Excuse)
 }

@@ -81,7 +81,7 @@ func (s Soak) subject() *Subject {
 	return &Subject{
 		Stage:    func(ttl time.Duration) chaos.Config { return fenced(QuorumStage(ttl)) },
 		Clients:  4,
-		Workload: chaos.Workload{Requests: Requests(), Workers: 3, Careless: true},
+		Workload: chaos.Workload{Requests: Requests(), Workers: 3, Careless: true, Probing: true, Handovers: true},
 		Calm:     20 * time.Second, // This is many times what a guard, an expiry and a reconnect take together.
 		Failure:  firstViolation,
 	}

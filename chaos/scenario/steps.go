@@ -29,6 +29,12 @@ func fenced(config chaos.Config) chaos.Config {
 	return config
 }
 
+// unguarded has the quorum lock ignore the restart guard and the roster.
+func unguarded(config chaos.Config) chaos.Config {
+	config.Driver, config.Unguarded = unguardedDriver, true
+	return config
+}
+
 func within(wait time.Duration, request chaos.Request) chaos.Request {
 	request.Wait = wait
 	return request

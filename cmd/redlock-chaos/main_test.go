@@ -37,7 +37,7 @@ func invoke(t *testing.T, args ...string) (code int, stdout, stderr string) {
 func TestList(t *testing.T) {
 	code, stdout, _ := invoke(t, "list")
 	require.Zero(t, code)
-	require.Equal(t, []string{"failover", "gc-pause", "long-job", "node-loss", "partition", "restart", "clock-jump", "stuck-holder", "soak"},
+	require.Equal(t, []string{"failover", "gc-pause", "long-job", "node-loss", "partition", "restart", "clock-jump", "stuck-holder", "wrong-list", "split-master", "resize", "soak"},
 		regexp.MustCompile(`(?m)^\S+`).FindAllString(stdout, -1))
 }
 

@@ -54,8 +54,6 @@ local function contended(now, stamp, jobs, vacated, reply)
   --include permit
   --include watch
   --include queue
-  --include take
-  --include hold
   --include jobs
   runJobs(jobs, vacated, reply)
 end
@@ -114,7 +112,7 @@ end
 local jobs, vacated
 if not quiet then
   for at = 2, lastRelease, 3 do
-    if try('EXISTS', QUEUE .. ARGV[at + 2]) == 1 then
+    if probed == 1 or try('EXISTS', QUEUE .. ARGV[at + 2]) == 1 then
       vacated = vacated or {}
       vacated[#vacated + 1] = at
     end

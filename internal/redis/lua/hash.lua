@@ -17,7 +17,7 @@ end
 -- sample returns `count` fields with their values, or all if there are fewer. It may
 -- return more. It returns nil if the key is no hash.
 local function sample(key, count)
-  local reply = try('HRANDFIELD', key, count, 'WITHVALUES')
+  local reply = try('HRANDFIELD', key, digits(count), 'WITHVALUES')
   if not failed(reply) then
     return reply
   elseif not find(reply.err, 'Unknown Redis command', 1, true) then
@@ -39,11 +39,11 @@ local function lastAtLeast(key, ttl)
   return try('PEXPIRE', key, digits(math.max(call('PTTL', key), ttl)))
 end
 
--- store writes a field and makes its key last at least ttl. It takes the field
--- back if the expiry is refused, or the key would never end.
-local function store(key, field, value, ttl)
+-- store writes a field and makes its key last at least ttl, or exactly if nothing else in it
+-- lasts longer. It takes the field back if the expiry is refused, or the key would never end.
+local function store(key, field, value, ttl, exactly)
   call('HSET', key, field, value)
-  local reply = lastAtLeast(key, ttl)
+  local reply = exactly and try('PEXPIRE', key, digits(ttl)) or lastAtLeast(key, ttl)
   if reply ~= 1 then
     call('HDEL', key, field)
     error(reply.err, 0)

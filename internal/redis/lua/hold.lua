@@ -55,3 +55,9 @@ local function release(op, vacate)
   end
   return all
 end
+
+-- bury refuses whatever may still arrive on a connection that the client has lost (P8).
+local function bury(op)
+  store(op.owner, 'closed', '', op.ttl)
+  return 1
+end

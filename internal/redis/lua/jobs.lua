@@ -7,7 +7,7 @@ local function decodeTerms(group)
     return find(flags, letter, 1, true) and true or nil
   end
   return {
-    kind = kind, mode = mode, width = tonumber(width), ttl = tonumber(ARGV[group + 2]), label = ARGV[group + 3],
+    probed = ARGV[group] == 'plain', kind = kind, mode = mode, width = tonumber(width), ttl = tonumber(ARGV[group + 2]), label = ARGV[group + 3],
     permits = mode == 'permit' and tonumber(permits) or nil, permit = mode == 'permit' and tonumber(permit) or nil,
     holds = holds, age = tonumber(age), turn = tonumber(turn), serial = serial, heir = heir ~= '' and heir or nil,
     places = flag('p'), tries = flag('t'), listens = flag('l'), fair = flag('f'), keeps = flag('k'), displaces = flag('d'),
@@ -39,13 +39,21 @@ local function readOp(op, at)
   return at
 end
 
--- bury refuses whatever may still arrive on a connection that the client has lost (P8).
-local function bury(op)
-  store(op.owner, 'closed', '', op.ttl)
-  return 1
-end
+-- operations has the functions by kind. Each file is loaded when it is first needed.
+local operations = {}
 
-local OPERATIONS = { take = take, settle = take, restore = take, renew = renew, release = release, bury = bury }
+local function operationOf(kind)
+  if operations[kind] then
+    return operations[kind]
+  elseif kind == 'renew' or kind == 'release' or kind == 'bury' then
+    --include hold
+    operations.renew, operations.release, operations.bury = renew, release, bury
+  else
+    --include take
+    operations.take, operations.settle, operations.restore = take, take, take
+  end
+  return operations[kind]
+end
 
 local function runJobs(jobs, vacated, reply)
   -- The queues are served last, so that a take in this batch has its turn in them.
@@ -67,7 +75,7 @@ local function runJobs(jobs, vacated, reply)
     op = decodeTerms(group)
     while at <= last do
       at = readOp(op, at)
-      local ok, result = pcall(OPERATIONS[op.kind], op, vacate)
+      local ok, result = pcall(operationOf(op.kind), op, vacate)
       reply[answer], answer = ok and result or { 'failed', type(result) == 'table' and result.err or result }, answer + 1
     end
   end

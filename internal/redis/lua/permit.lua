@@ -29,9 +29,9 @@ end
 local function addEntry(key, entry, ttl)
   entry.expires = entry.mode ~= 'exclusive' and nowMs + ttl or nil
   if entry.permits then
-    store(permitKey(key, entry.permit), entry.owner, '', ttl)
+    store(permitKey(key, entry.permit), entry.owner, '', ttl, true)
   end
-  store(key, entry.owner, encodeEntry(entry), ttl)
+  store(key, entry.owner, encodeEntry(entry), ttl, not entry.expires)
   local holders = entry.permits and semaphores[key]
   if holders and not holders[entry.permit] then
     holders[entry.permit], holders.count = entry, holders.count + 1
@@ -48,4 +48,25 @@ local function removeEntry(key, owner, permit)
     end
   end
   return onHash('HDEL', key, owner) == 1
+end
+
+-- prolong makes an entry last at least ttl. It never shortens.
+local function prolong(key, entry, ttl, rewrite)
+  local extended = lastAtLeast(key, ttl)
+  if extended ~= 1 then
+    error(extended.err, 0)
+  end
+  if entry.permit then
+    lastAtLeast(permitKey(key, entry.permit), ttl)
+  end
+  if entry.expires or rewrite then
+    entry.expires = entry.expires and math.max(entry.expires, nowMs + ttl)
+    call('HSET', key, entry.owner, encodeEntry(entry))
+  end
+end
+
+-- ownEntry returns the owner's entry, unless it lacks the permit that op is about.
+local function ownEntry(key, owner, op)
+  local entry = entryOf(key, owner)
+  return entry and (not op.permits or call('HGET', permitKey(key, op.permit), owner)) and entry or nil
 end

@@ -16,19 +16,10 @@ local function dropPlace(key, owner)
   end
 end
 
-local function addPlace(key, owner, place)
-  store(PLACES .. key, owner, json.encode(place), PLACE_LEASE)
-  if call('ZADD', QUEUE .. key, place.ticket, owner) == 0 then
-    return lastAtLeast(QUEUE .. key, PLACE_LEASE)
-  elseif lastAtLeast(QUEUE .. key, PLACE_LEASE) ~= 1 then
-    dropPlace(key, owner)
-  end
-end
-
 -- placeAt returns the live place with the given rank and its owner, if there is one.
 local function placeAt(key, rank)
   while true do
-    local owner = call('ZRANGE', QUEUE .. key, rank, rank)[1]
+    local owner = call('ZRANGE', QUEUE .. key, digits(rank), digits(rank))[1]
     if not owner or owner == WATCHED then
       return nil
     end
@@ -51,19 +42,28 @@ local function tell(owner, place, message)
   return not place.listens or try('PUBLISH', WAKE .. match(owner, '^(.*):'), owner .. message) ~= 0 or place.fair
 end
 
+-- fences has the buckets that have been read.
+local fences = {}
+
+local function fenceOf(bucket)
+  fences[bucket] = fences[bucket] or tonumber(call('HGET', FENCE, bucket) or 0)
+  return fences[bucket]
+end
+
+local function raiseFence(bucket, token, text)
+  if token > fenceOf(bucket) then
+    call('HSET', FENCE, bucket, text)
+    fences[bucket] = token
+  end
+end
+
 -- floorOf is the highest token that a new entry of the given mode conflicts with. No
 -- writer has come since any of the readers, whose own tokens need no order.
 local function floorOf(bucket, mode, holder)
-  if holder and mode == 'shared' and holder.mode == 'shared' and holder.token and ticketOf(holder.owner) then
+  if holder and mode == 'shared' and holder.mode == 'shared' and ticketOf(holder.owner) then
     return holder.token - 1
   end
-  return tonumber(call('HGET', FENCE, bucket) or 0)
-end
-
-local function raiseFence(bucket, token)
-  if token > tonumber(call('HGET', FENCE, bucket) or 0) then
-    call('HSET', FENCE, bucket, digits(token))
-  end
+  return fenceOf(bucket)
 end
 
 -- A room is who has a key or has been promised it: their mode, one `holder`, and for a
@@ -107,7 +107,7 @@ local function grant(key, room, owner, place, proposal)
     left = math.min(place.ttl, place.ends - nowMs),
   }
   dropPlace(key, owner)
-  raiseFence(place.bucket, token)
+  raiseFence(place.bucket, token, entry.token)
   addEntry(key, entry, entry.left)
   if tell(owner, place, '\ngrant\n' .. place.serial .. '\n' .. entry.token .. '\n' .. digits(now) .. '\n' .. stamp) then
     room.holder, room.mode, room.permits, changed[key] = room.holder or entry, entry.mode, entry.permits, true
@@ -140,7 +140,8 @@ end
 -- first place that is still in the way, and `stopped` says that it found no room.
 local function serve(key, proposal, taker)
   local room, rank = roomOf(key), 0
-  while true do
+  -- Only a try cares who waits for a lock that has no room at all.
+  while room.mode ~= 'exclusive' or (taker and taker.tries) do
     local place, owner = placeAt(key, rank)
     if not place or (taker and (owner == taker.owner or earlier(taker.ticket, taker.owner, tonumber(place.ticket), owner))) then
       return room
@@ -158,4 +159,5 @@ local function serve(key, proposal, taker)
       room.left = room.left or math.min(place.expires, place.yields or place.expires) - nowMs
     end
   end
+  return room
 end

@@ -40,7 +40,7 @@ end
 
 -- obstacleTo returns what keeps op from key, if anything does, and one of its holders.
 local function obstacleTo(key, op)
-  if not op.permits and call('EXISTS', key, QUEUE .. key) == 0 then
+  if not op.probed and call('EXISTS', key, QUEUE .. key) == 0 and (not op.permits or permitIsFree(key, op.permit)) then
     return nil
   end
   local room = serve(key, op.proposal, op)
@@ -93,6 +93,14 @@ local function reserveUntil(op, obstacles)
   return limit
 end
 
+local function addPlace(key, owner, place)
+  store(PLACES .. key, owner, json.encode(place), PLACE_LEASE, true)
+  call('ZADD', QUEUE .. key, place.ticket, owner)
+  if lastAtLeast(QUEUE .. key, PLACE_LEASE) ~= 1 then
+    dropPlace(key, owner)
+  end
+end
+
 -- enqueue takes or refreshes op's place for each of its keys.
 local function enqueue(op, obstacles, vacate)
   local place = {
@@ -131,27 +139,6 @@ local function refusalOf(op, obstacles, vacate)
     obstacle.status, obstacle.blocker or '', string.sub(obstacle.label or '', #' label=' + 1), obstacle.left or 0,
     obstacle.detail or 0, obstacle.behind and 1 or 0, placed and 1 or 0,
   }
-end
-
--- prolong makes an entry last at least ttl. It never shortens.
-local function prolong(key, entry, ttl, rewrite)
-  local extended = lastAtLeast(key, ttl)
-  if extended ~= 1 then
-    error(extended.err, 0)
-  end
-  if entry.permit then
-    lastAtLeast(permitKey(key, entry.permit), ttl)
-  end
-  if entry.expires or rewrite then
-    entry.expires = entry.expires and math.max(entry.expires, nowMs + ttl)
-    call('HSET', key, entry.owner, encodeEntry(entry))
-  end
-end
-
--- ownEntry returns the owner's entry, unless it lacks the permit that op is about.
-local function ownEntry(key, owner, op)
-  local entry = entryOf(key, owner)
-  return entry and (not op.permits or call('HGET', permitKey(key, op.permit), owner)) and entry or nil
 end
 
 -- makeWay clears a key for the copy of a kept entry. A node that is catching up has
@@ -197,7 +184,7 @@ local function take(op, vacate)
   local text = digits(token)
   for i, key in ipairs(op.keys) do
     local entry = own[i]
-    raiseFence(op.buckets[i], token)
+    raiseFence(op.buckets[i], token, text)
     if entry then
       local renumbered = entry.token ~= text
       entry.token, changed[key] = text, changed[key] or renumbered or nil

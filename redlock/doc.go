@@ -9,16 +9,18 @@
 // # What is guaranteed
 //
 // No two conflicting leases are valid at one instant, whatever the network does,
-// however long clients pause, and however many nodes restart or are flushed.
-// Conflicting leases have different tokens, and one requested after another was
-// granted has the larger.
+// however long clients pause, however many nodes restart or are flushed, and while
+// clients have different lists or a node fails over. Conflicting leases have different
+// tokens, and one requested after another was granted has the larger.
 //
 // # What is assumed
 //
-//   - All clients list the same nodes and have the same [Config.RestartGuard].
-//   - An address leads to one running master at a time.
-//   - Nobody deletes or evicts single keys, or calls [Client.Init] while a lease is valid.
 //   - No node's clock gains more than 1% + 2 ms on a client's during a lease.
+//   - Nobody deletes single keys, or loads an old snapshot into a running server.
+//   - Nobody calls [Client.Init] just after every node has forgotten a lease that is still valid.
+//   - While lists differ, every majority of each has a node that knows the roster.
+//
+// docs/safety.md has these in full.
 //
 // # The holder's duties
 //

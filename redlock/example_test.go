@@ -190,3 +190,49 @@ func ExampleClient_Lead() {
 	}
 	// Output: the follower sees web-1:8080
 }
+
+// A web request takes the lock, and a queue worker finishes under it.
+func ExampleLease_HandOver() {
+	nodes := redlocktest.NewCluster()
+	defer nodes.Close()
+	web, worker, ctx := nodes.Client(), nodes.Client(), context.Background()
+
+	first, err := web.Lock(ctx, "payment:7")
+	if err != nil {
+		log.Panic(err)
+	}
+	ticket, err := first.HandOver(ctx, 10*time.Minute)
+	if err != nil {
+		log.Panic(err)
+	}
+
+	second, err := worker.Resume(ctx, ticket)
+	fmt.Println(err, second.Names(), second.Token() > first.Token())
+	_, err = worker.Resume(ctx, ticket)
+	fmt.Println("a second delivery finds the ticket used:", errors.Is(err, redlock.ErrLost))
+	// Output:
+	// <nil> [payment:7] true
+	// a second delivery finds the ticket used: true
+}
+
+func ExampleClient_Watch() {
+	nodes := redlocktest.NewCluster()
+	defer nodes.Close()
+	ctx := context.Background()
+	leader, err := nodes.Client().Lock(ctx, "leader", redlock.WithLabel("10.0.0.7:8080"))
+	if err != nil {
+		log.Panic(err)
+	}
+
+	for info, err := range nodes.Client().Watch(ctx, "leader") {
+		if err != nil || !info.Held() {
+			fmt.Println("no leader")
+			break
+		}
+		fmt.Println("following", info.Holders[0].Label, "in its term:", info.Holders[0].Token == leader.Token())
+		_ = leader.Unlock(ctx)
+	}
+	// Output:
+	// following 10.0.0.7:8080 in its term: true
+	// no leader
+}

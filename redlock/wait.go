@@ -22,6 +22,8 @@ const (
 	minSilence = 100 * time.Millisecond
 	// firstSilence is the same for a client that may still be connecting.
 	firstSilence = time.Second
+	// maxOverdue is how many rounds a short wait sees through: a take, and one to settle its token.
+	maxOverdue = 2
 	// maxOutagePause is the longest pause between attempts while there is no quorum.
 	maxOutagePause = 250 * time.Millisecond
 )
@@ -41,9 +43,10 @@ type waiter struct {
 	pace   waitq.Pace
 	pauses *backoff.ExponentialBackOff // between attempts that found no quorum
 	timer  *time.Timer
-	// expired delivers the end of WithWait. overdue means that it has come before any answer.
+	// expired delivers the end of WithWait, and overdue counts how often that has been put
+	// off because a round had no answer yet.
 	expired *time.Timer
-	overdue bool
+	overdue int
 	// reason is this call's last refusal.
 	reason    error
 	announced bool
@@ -201,7 +204,7 @@ func (w *waiter) refused(ctx context.Context, refusal nodeset.Refusal) error {
 	}
 
 	w.reason = lockedBy(refusal.Answer, refusal.Left)
-	if w.overdue {
+	if w.overdue > 0 {
 		return w.reason
 	}
 	if !r.once() {
@@ -251,7 +254,7 @@ func (w *waiter) pause(ctx context.Context, refusal nodeset.Refusal) error {
 	w.reason = refusal.Err
 	deadline, limited := ctx.Deadline()
 	switch {
-	case w.overdue || (r.once() && !guarded) || (r.heir != "" && refusal.Left == 0):
+	case w.overdue > 0 || (r.once() && !guarded) || (r.heir != "" && refusal.Left == 0):
 		return refusal.Err
 	case r.once() && limited && time.Until(deadline) < refusal.Left:
 		return fmt.Errorf("%w, but the context ends sooner: %w", refusal.Err, context.DeadlineExceeded)
@@ -295,10 +298,11 @@ func (w *waiter) await(ctx context.Context, news <-chan struct{}, d time.Duratio
 		return true, nil
 	case <-expired:
 		reason, blameIn := w.why()
-		if reason == nil {
-			w.overdue = true
-			w.expired.Reset(blameIn)
+		if reason == nil && w.overdue == maxOverdue {
+			reason = w.client.nodes.Silence()
 		}
+		w.overdue++
+		w.expired.Reset(blameIn)
 		return false, reason
 	case <-ctx.Done():
 		reason, _ := w.why()
@@ -333,16 +337,12 @@ func (w *waiter) why() (reason error, blameIn time.Duration) { //nolint:revive,s
 		return errQueuedHere, 0
 	}
 	if w.claim != nil {
-		if answer, blocked := w.round.Blocked(); blocked && !w.expiring() {
+		// WithWait sees the round through, but a context cannot wait for that.
+		if answer, blocked := w.round.Blocked(); blocked && w.expired == nil {
 			return lockedBy(answer, answer.Left), 0
 		}
 	}
 	return nil, blameIn
-}
-
-// expiring reports whether the call has a WithWait, which sees its first round through.
-func (w *waiter) expiring() bool {
-	return w.expired != nil
 }
 
 func (w *waiter) silence() time.Duration {

@@ -51,10 +51,37 @@ func newInterpreter() *interpreter {
 		l.Insert(lua.LTrue, 1)
 		return l.GetTop()
 	}))
+	in.remember("match")
+	in.remember("find")
 	luajson.Loader(in.LState)
 	in.SetGlobal("cjson", in.Get(-1))
 	in.Pop(1)
 	return in
+}
+
+// remember makes a function of the string library keep its recent results. This Lua
+// compiles a pattern anew for each call, which would be most of a simulation's time.
+func (in *interpreter) remember(name string) {
+	library := in.GetGlobal("string").(*lua.LTable)
+	function, results := library.RawGetString(name).(*lua.LFunction).GFunction, map[[4]lua.LValue][]lua.LValue{}
+	library.RawSetString(name, in.NewFunction(func(l *lua.LState) int {
+		args := [4]lua.LValue{l.Get(1), l.Get(2), l.Get(3), l.Get(4)}
+		if known, ok := results[args]; ok {
+			for _, result := range known {
+				l.Push(result)
+			}
+			return len(known)
+		}
+		if len(results) > 1<<10 {
+			clear(results)
+		}
+		found := make([]lua.LValue, function(l))
+		for i := range found {
+			found[i] = l.Get(i - len(found))
+		}
+		results[args] = found
+		return len(found)
+	}))
 }
 
 // check reports an error that the interpreter raised, and not the script or a command.

@@ -22,13 +22,15 @@ type attempt struct {
 	serial int32         // counts the claim's rounds
 	// split means that the waiter has had part of the lock. It needs a place to get the rest.
 	split bool
+	// vouched means that some node had the entry of the ticket that is being resumed.
+	vouched bool
 }
 
 // begin starts an attempt. The take goes in one batch with release, if that is not nil.
 func (w *waiter) begin(release *node.Op) {
 	c := w.client
 	w.claim = &node.Claim{Owner: node.NewOwner(c.id, w.ticket, c.serial.Add(1)), Keys: w.request.keys}
-	w.permit, w.serial, w.round = w.seat.Permit(), 0, nil
+	w.permit, w.serial, w.round, w.vouched = w.seat.Permit(), 0, nil, false
 	w.ask(node.Take, c.nodes.Propose(drift.Now()), release)
 }
 
@@ -39,7 +41,10 @@ func (w *waiter) ask(kind node.Kind, token int64, release *node.Op) {
 	op := node.Op{Terms: r.terms(kind, w.permit), Claim: w.claim, Token: token, Patient: r.once()}
 	op.TTL, op.Holds, op.Label, op.Serial = drift.Milliseconds(r.ttl), 1, r.label, w.serial
 	op.Tries, op.Fair, op.Listens = r.once(), r.fair, w.listens()
-	op.Places = op.Listens || op.Tries || op.Fair || w.split || w.start.Since(w.arrived) >= waitq.Starving
+	if w.vouched {
+		op.Heir = ""
+	}
+	op.Places = op.Listens || w.vouched || op.Tries || op.Fair || w.split || w.start.Since(w.arrived) >= waitq.Starving
 	// Turns are rounded, so that most takes have equal terms.
 	turn := minTurn + 4*c.nodes.RoundTrip()
 	if !op.Listens {

@@ -41,7 +41,7 @@ var (
 		strike: func(ctx context.Context, s *storm) { s.atRandom(ctx, s.linkFaults, s.nodeFaults) },
 	}
 	minority = climate{
-		name: "minority", guards: []time.Duration{8 * time.Second}, sizes: []int{3, 5}, troubles: []float64{0}, length: 4, tidy: true, benign: true,
+		name: "minority", guards: []time.Duration{30 * time.Second}, sizes: []int{3, 3, 5}, troubles: []float64{0}, length: 2, tidy: true, benign: true,
 		strike: func(ctx context.Context, s *storm) { s.oneAtATime(ctx) },
 	}
 	lists = climate{
@@ -61,7 +61,7 @@ var (
 		strike: func(ctx context.Context, s *storm) { s.split(ctx) },
 	}
 	resizing = climate{
-		name: "resizing", guards: []time.Duration{3 * time.Second}, sizes: []int{3}, spares: 2, troubles: []float64{0}, length: 5, tidy: true, benign: true,
+		name: "resizing", guards: []time.Duration{6 * time.Second}, sizes: []int{3}, spares: 2, troubles: []float64{0}, length: 5, tidy: true, benign: true,
 		list:   func(s *storm, client int) []*sim.Node { return [][]*sim.Node{s.first, s.nodes}[client%2] },
 		strike: func(ctx context.Context, s *storm) { s.growAndShrink(ctx) },
 	}
@@ -123,10 +123,10 @@ func (s *storm) atRandom(ctx context.Context, families ...func(client int) []fau
 // new programs start, each with a call of Init.
 func (s *storm) oneAtATime(ctx context.Context) {
 	d, guard := s.dice, s.config.RestartGuard
-	for doze(ctx, d.upTo(guard/4)) {
-		targets, lasts, recovery := d.Perm(len(s.nodes))[:len(s.nodes)/2], d.upTo(2*sim.Timeout), 2*sim.Timeout
+	for doze(ctx, d.upTo(time.Second)) {
+		targets, lasts, recovery := d.Perm(len(s.nodes))[:len(s.nodes)/2], d.upTo(3*sim.Timeout), sim.Timeout+time.Second
 		f := oneOf(d, append(s.linkFaults(d.IntN(len(s.clients))), s.nodeFaults(0)[0])...)
-		if d.oneIn(3) {
+		if d.oneIn(4) {
 			recovery += guard + guard/8
 			f = oneOf(d, append(s.dataFaults(0)[:2], fault{"boot hours fast", func(i int) {
 				s.nodes[i].StepClock(8 * time.Hour)

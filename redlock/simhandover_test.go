@@ -104,6 +104,23 @@ func TestP17ATicketCanBeTriedAgainAfterAnOutage(t *testing.T) {
 	})
 }
 
+func TestP17ATicketOnABareMajorityOutlivesOneOfItsNodes(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		c := w.client()
+		c.route(refusing, 2)
+		first := w.grab(c, "x")
+		ticket, err := first.HandOver(w.ctx, time.Hour)
+		w.NoError(err)
+		waiting := w.await(w.client(), "x")
+		w.pass(simTTL)
+		w.nodes[0].Kill()
+		second, err := w.client().Resume(w.ctx, ticket)
+		w.NoError(err)
+		w.Greater(second.Token(), first.Token())
+		w.Empty(waiting)
+	})
+}
+
 func TestP17WhatCannotBeHandedOverOrResumedIsRefused(t *testing.T) {
 	inWorld(t, 3, func(w *world) {
 		c := w.client()

@@ -145,10 +145,11 @@ func (w *worker) requireTruth(ctx context.Context, call *lockCall, err error) {
 	deadline, _ := ctx.Deadline()
 	w.expect(isOneOf(err, ErrLocked, ErrNoQuorum, context.DeadlineExceeded), "lock: %v", err)
 	w.expect(!time.Now().After(deadline), "the call outlasted its context")
-	w.expect(!w.benign || !errors.Is(err, ErrNoQuorum), "a majority was well, but: %v", err)
+	// A client may need its slowest node, and takes several round trips to connect to it.
+	w.expect(!w.benign || call.Requested < time.Second || !errors.Is(err, ErrNoQuorum), "a majority was well, but: %v", err)
 	// A short wait is stretched by a few round trips for the first answer, or to connect.
 	grace := 1500 * ms
-	if !w.benign {
+	if w.lagged.Load() {
 		grace += 4 * sim.Timeout
 	}
 	w.expect(call.wait <= 0 || w.now() <= call.Requested+max(call.wait, grace), "WithWait(%v) took %v", call.wait, w.now()-call.Requested)
@@ -175,13 +176,14 @@ func (w *worker) requireTurn(call *lockCall) {
 func (w *worker) resume(call *lockCall, last *Lease, ticket string) {
 	next := *call
 	next.Requested, next.limited = w.now(), false
-	leases := make(chan *Lease, len(w.clients))
-	for _, c := range w.clients {
+	leases, errs := make(chan *Lease, len(w.clients)), make([]error, len(w.clients))
+	for i, c := range w.clients {
 		go func() {
 			ctx, cancel := context.WithTimeout(w.ctx, w.config.RestartGuard)
 			defer cancel()
 			lease, err := c.Resume(ctx, ticket)
 			w.expect(err == nil || isOneOf(err, ErrLost, ErrNoQuorum, ErrLocked, context.DeadlineExceeded), "resume: %v", err)
+			errs[i] = err
 			if leases <- lease; lease != nil {
 				w.expect(lease.Token() > last.Token() && lease.Permit() == last.Permit(), "the ticket gave another lock")
 			}
@@ -196,7 +198,7 @@ func (w *worker) resume(call *lockCall, last *Lease, ticket string) {
 		}
 	}
 	w.mayStay(w.config.RestartGuard+3*sim.Timeout, call.Names...)
-	w.expect(winners == 1 || (winners == 0 && (!w.benign || w.list != nil)) || w.config.UnsafeNoRestartGuard, "a ticket was resumed %d times", winners)
+	w.expect(winners == 1 || (winners == 0 && (!w.benign || w.list != nil)) || w.config.UnsafeNoRestartGuard, "a ticket was resumed %d times: %v", winners, errs)
 }
 
 // use holds a lease for a while, and returns when it was last seen to be valid.

@@ -109,6 +109,9 @@ func (w *waiter) awaitTurn(ctx context.Context) error {
 	if w.seat == nil {
 		now := drift.Now()
 		w.seat, w.ticket = &seat{news: make(nodeset.Signal, 1)}, c.nodes.Time(now)
+		if w.request.heir != "" {
+			w.ticket = 0 // It has the lock already, so it goes before every waiter.
+		}
 		if c.lines.join(w.seat, w.request, now) {
 			if w.request.heir != "" && w.request.permits > 0 {
 				c.lines.switchPermit(w.seat, w.request.permit)
@@ -185,8 +188,16 @@ func (w *waiter) settle(ctx context.Context, result nodeset.Result) error {
 // refused acts on a round that is not won so far.
 func (w *waiter) refused(ctx context.Context, refusal nodeset.Refusal) error {
 	c, r := w.client, w.request
-	if r.heir != "" && w.round.Loss().Certain {
-		return errSpent
+	if r.heir != "" && !w.vouched {
+		switch loss := w.round.Loss(); {
+		case loss.Certain:
+			return errSpent
+		case loss.Gone && !loss.Possible && w.claim.Held() != 0:
+			// The ticket is good, but some of its nodes are down. Those that missed it can stand in.
+			w.vouched = true
+			w.ask(node.Take, c.nodes.Propose(drift.Now()), nil)
+			return nil
+		}
 	}
 	switch refusal.Reason {
 	case nodeset.Undecided:
@@ -224,7 +235,7 @@ func (w *waiter) refused(ctx context.Context, refusal nodeset.Refusal) error {
 		return w.reason
 	case waitq.Retry:
 		release := w.withdraw()
-		if r.permits > 0 {
+		if r.permits > 0 && r.heir == "" {
 			c.lines.switchPermit(w.seat, refusal.Offer)
 		}
 		w.begin(release)

@@ -74,6 +74,7 @@ var queueCases = cases{
 	},
 	"a holder that restores its entry goes before every waiter": func(s *subject) {
 		s.held(take(b, "x").waits(), restore(e, "x").token(soon-5).polls())
+		s.told(a)
 		s.run(release(a, "x").gets(done), restore(e, "x").token(soon-5).gets(granted(soon-5)))
 	},
 	"a waiter for several names is summoned, and has one turn": func(s *subject) {

@@ -91,7 +91,9 @@ func (p *Pace) Step(now time.Duration, r Refusal) (_ Action, until time.Duration
 	switch until = p.since + p.pause(r); {
 	case p.Tries && r.Behind:
 		return GiveUp, 0
-	case r.Hinted && !moves:
+	case r.Hinted && r.Parts > 0:
+		return Retry, 0
+	case r.Hinted:
 		return Refresh, 0
 	case now < until && !moves:
 		return Wait, until

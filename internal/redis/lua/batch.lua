@@ -61,7 +61,8 @@ end
 local lastRelease = 1 + ARGV[1]
 local reply, answers, now, stamp, connection = { 0, 0 }, 2, nil, nil, nil
 if ARGV[lastRelease + 1] then
-  local deadline, standing = ARGV[lastRelease + 2], nil
+  local deadline = ARGV[lastRelease + 2]
+  local standing
   now, stamp, standing = enter(ARGV[lastRelease + 1], ARGV[lastRelease + 4])
   -- The client has given up on a call this late, and may have undone it already (P8).
   if deadline ~= '' and now > tonumber(deadline) then

@@ -1,13 +1,15 @@
 -- A take is of one of three kinds. 'take' proposes a token, 'settle' imposes one that
 -- is not below any of the first round (P6), and 'restore' repeats a lease's own (P10).
 
+-- ESTABLISHED is the age in ms beyond which an entry is no longer part of a race.
+local ESTABLISHED = 1000
 -- MIN_RESERVE is the least time in ms for which several names are kept for a waiter.
 local MIN_RESERVE = 100
 
--- precedes reports whether a holder came before op. One that has had its entry for a
--- whole turn, or keeps it, is no longer part of a race, and counts too.
+-- precedes reports whether a holder came before op. One that is established or kept
+-- counts too.
 local function precedes(entry, op)
-  local ticket = entry.at > nowMs - op.turn and entry.holds ~= '0' and ticketOf(entry.owner)
+  local ticket = entry.at > nowMs - math.max(ESTABLISHED, op.turn) and entry.holds ~= '0' and ticketOf(entry.owner)
   return not ticket or earlier(ticket, entry.owner, op.ticket, op.owner)
 end
 
@@ -70,6 +72,10 @@ local function obstacleTo(key, op)
   if holder then
     obstacle.blocker, obstacle.label = holder.mode == 'shared' and 'readers' or holder.owner, holder.label
     obstacle.left, obstacle.since = obstacle.left or holder.left, holder.at
+    -- Whoever is in the way of a lease has only part of the lock, and is asked to give it back.
+    if op.ticket == 0 and op.places and ticketOf(holder.owner) then
+      tell(holder.owner, { listens = true }, '')
+    end
   else
     obstacle.status, obstacle.blocker = 'queued', room.first
   end

@@ -4,6 +4,7 @@ package main
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -35,7 +36,9 @@ func TestInitEndsNoGuardWhileOneNodeRemembers(t *testing.T) {
 	s.forgetOnTwoNodes()
 	require.Empty(t, s.fails(69, "too few of them vote", "init").stdout)
 	require.NotContains(t, s.fails(69, "young", "doctor").stdout, "init")
-	require.NotContains(t, s.fails(69, "no quorum", "run", "-w", "0.2", "b", "true").stderr, "init")
+	links := chaostest.Links(t, s.addrs)
+	links[2].Delay(50*time.Millisecond, 0) // The node that remembers is the last to answer.
+	require.NotContains(t, s.fails(69, "no quorum", "run", "--nodes", s.list("AB")+","+links[2].Addr(), "-w", "0.2", "b", "true").stderr, "init")
 	s.ok("init", "--force")
 	s.ok("doctor")
 }

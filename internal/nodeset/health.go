@@ -10,6 +10,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/internal/node"
 	"github.com/quorumlock/quorumlock/internal/roster"
+	"github.com/quorumlock/quorumlock/quorum"
 )
 
 // A State says whether a node's answers count.
@@ -188,19 +189,28 @@ func (s *Set) Silence() error {
 	return err
 }
 
-// unready diagnoses a majority that answers, but does not vote.
-func (s *Set) unready(outage error) Refusal {
+// unready diagnoses a majority that answers, but does not vote. pending are the nodes
+// whose answers are still to come.
+func (s *Set) unready(outage error, pending quorum.Set) Refusal {
 	if misfit := s.misfit(); misfit.Reason != Undecided {
 		return misfit
 	}
-	stamps, _ := s.snapshot()
+	stamps, failures := s.snapshot()
 	view := s.viewOf(stamps)
 	if view.Answered().Len() < s.Majority() {
 		return Refusal{Reason: Unreachable, Err: outage}
 	}
 	left, advice := view.QuorumIn(), ""
 	if !s.voted.Load() && view.Young() == view.Answered() && !slices.ContainsFunc(stamps, told) {
-		advice = ", or at once after `redlock init` if these nodes are new (it is not for nodes that have restarted)"
+		// The nodes look new, but one that has yet to be heard from may remember otherwise.
+		for i := range (pending &^ view.Answered()).Nodes() {
+			if failures[i] == nil {
+				return Refusal{}
+			}
+		}
+		if view.Young() == s.All() {
+			advice = ", or at once after `redlock init` if these nodes are new (it is not for nodes that have restarted)"
+		}
 	}
 	return Refusal{Reason: Guarded, Left: left, Err: fmt.Errorf("%w; a majority votes in %v%s", outage, left.Round(time.Millisecond), advice)}
 }

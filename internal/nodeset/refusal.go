@@ -93,7 +93,7 @@ func (r *Round) Refusal() Refusal {
 		}
 		return r.contention(blocked)
 	case r.verdict == quorum.Lost:
-		return s.unready(r.outage())
+		return s.unready(r.outage(), s.All()&^r.answered)
 	default:
 		return Refusal{}
 	}

@@ -112,7 +112,7 @@ func (e workError) Error() string      { return e.cause.Error() }
 func (e workError) As(target any) bool { return errors.As(e.cause, target) }
 
 func (e workError) Is(target error) bool {
-	return target != ErrLocked && target != ErrNoQuorum && errors.Is(e.cause, target) //nolint:errorlint // Is compares one link of the chain.
+	return target != ErrLocked && target != ErrNoQuorum && errors.Is(e.cause, target)
 }
 
 func invalid(what, why string) error {

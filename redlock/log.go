@@ -56,13 +56,13 @@ func (l *eventLog) Observe(e Event) {
 	}
 	ctx := e.Context
 	var attrs []slog.Attr
-	switch {
-	case e.Kind == EventNodeChanged:
+	switch e.Kind {
+	case EventNodeChanged:
 		ctx = context.Background()
 		attrs = append(attrs, slog.String("node", e.Node), slog.String("state", string(e.NodeState)))
-	case e.Kind == "":
+	case "":
 		ctx = context.Background()
-	case e.Kind == EventWaiting:
+	case EventWaiting:
 		attrs = append(attrs, slog.String("name", e.Names[0]))
 	default:
 		attrs = append(attrs, slog.String("name", e.Names[0]), slog.Int64("token", e.Token), slog.Duration("held", e.Duration))

@@ -66,17 +66,17 @@ var holdCases = cases{
 	},
 	"a handover passes the entry on once, past the waiters": func(s *subject) {
 		s.held(take(b, "x").waits())
-		s.run(release(a, "x").ttl(hour).heir(heir).gets(done), release(a, "x").ttl(5*hour).heir(heir).gets(done))
+		s.run(release(a, "x").ttl(hour).byTicket().gets(done), release(a, "x").ttl(5*hour).byTicket().gets(done))
 		s.holds("x", hour, heir)
-		s.run(take(d, "x").heir(heir).gets(granted(soon+1)), take(e, "x").heir(heir).gets(gone), release(a, "x").ttl(hour).heir(heir).gets(gone))
+		s.run(take(d, "x").byTicket().gets(granted(soon+1)), take(e, "x").byTicket().gets(gone), release(a, "x").ttl(hour).byTicket().gets(gone))
 		s.holds("x", 2*hour, d)
 		s.told()
 	},
 	"a handover keeps the permit": func(s *subject) {
 		s.run(
-			take(a, "x").permit(1, 2).gets(granted(soon)), release(a, "x").permit(1, 2).ttl(hour).heir(heir).gets(done),
-			take(b, "x").permit(1, 2).gets(busy(heir, hour).offered(0)), take(c, "x").permit(1, 2).heir(heir).gets(granted(soon+1)),
-			release(c, "x").permit(1, 2).heir(heir).gets(done), take(b, "x").permit(1, 2).gets(granted(soon+2)),
+			take(a, "x").permit(1, 2).gets(granted(soon)), release(a, "x").permit(1, 2).ttl(hour).byTicket().gets(done),
+			take(b, "x").permit(1, 2).gets(busy(heir, hour).offered(0)), take(c, "x").permit(1, 2).byTicket().gets(granted(soon+1)),
+			release(c, "x").permit(1, 2).byTicket().gets(done), take(b, "x").permit(1, 2).gets(granted(soon+2)),
 		)
 	},
 	"a tombstone lasts the guard and its drift": func(s *subject) {

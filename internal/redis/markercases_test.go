@@ -131,7 +131,7 @@ var rosterCases = cases{
 	},
 	"a newcomer gets the fence and the entries that outlast the guard": func(s *subject) {
 		s.run(take(a, "x").gets(granted(soon)), release(a, "x").ttl(2*guard).gets(done))
-		s.run(take(b, "y").permit(1, 2).token(soon+5).gets(granted(soon+5)), release(b, "y").permit(1, 2).ttl(3*guard).heir(heir).gets(done))
+		s.run(take(b, "y").permit(1, 2).token(soon+5).gets(granted(soon+5)), release(b, "y").permit(1, 2).ttl(3*guard).byTicket().gets(done))
 		s.run(take(c, "z").token(soon+7).gets(granted(soon+7)), release(c, "z").ttl(hour).gets(done))
 		memory, err := s.conn.Export()
 		s.NoError(err)

@@ -25,8 +25,8 @@ func seats(counter int, ids string, settles int64) Roster {
 	return r
 }
 
-func settled(counter int, ids string) Roster  { return seats(counter, ids, now-1) }
-func settling(counter int, ids string) Roster { return seats(counter, ids, now+500_000) }
+func settled(counter int, ids string) Roster { return seats(counter, ids, now-1) }
+func settling(ids string) Roster             { return seats(2, ids, now+500_000) }
 
 func holding(id string, rosters ...Roster) Answer {
 	return Answer{Record: &Record{ID: id, Rosters: rosters}, Now: now}
@@ -52,7 +52,7 @@ func ids(r Roster) (all string) {
 var abc = settled(1, "ABC")
 
 func TestQuorumAndConsent(t *testing.T) {
-	five, otherGuard := settling(2, "ABCDE"), abc
+	five, otherGuard := settling("ABCDE"), abc
 	otherGuard.Guard *= 2
 	for name, test := range map[string]struct {
 		View
@@ -80,7 +80,7 @@ func TestQuorumAndConsent(t *testing.T) {
 }
 
 func TestPlan(t *testing.T) {
-	abd := settling(2, "ABD")
+	abd := settling("ABD")
 	for name, test := range map[string]struct {
 		View
 		seats     string
@@ -120,7 +120,7 @@ func TestQuorumsOverlapAtEveryStepOfAChange(t *testing.T) {
 	const all = "ABCDE"
 	for _, change := range [][2]string{{"ABC", "ABCDE"}, {"ABCDE", "ABC"}, {"ABC", "ABD"}, {"ABC", "CDE"}} {
 		old := settled(1, change[0])
-		stages := [][]Roster{{old}, {old, seats(2, change[1], 0)}, {old, settling(2, change[1])}, {settled(2, change[1])}}
+		stages := [][]Roster{{old}, {old, seats(2, change[1], 0)}, {old, settling(change[1])}, {settled(2, change[1])}}
 		for state := range 1 << (2 * len(all)) {
 			v, accepted, done := view("abcde"), 0, false
 			for node, id := range all {
@@ -151,6 +151,6 @@ func TestQuorumInCountsTheGuardAndTheChange(t *testing.T) {
 	young := Answer{Record: &Record{ID: "X", VotesFrom: now + 300_000}, Now: now}
 	require.Equal(t, 300*time.Millisecond, view("a", young).QuorumIn())
 	require.Equal(t, guard, view("abc", silent, holding("B", abc), young).QuorumIn())
-	abx := settling(2, "ABX")
+	abx := settling("ABX")
 	require.Equal(t, 500*time.Millisecond, view("abc", silent, holding("B", abc, abx), holding("X", abx)).QuorumIn())
 }

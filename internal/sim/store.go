@@ -63,9 +63,10 @@ func integer(arg string) int64 {
 
 // do runs a command at the time now, in milliseconds.
 func (s store) do(command string, args []string, now int64) (redis.Value, error) {
-	if command == "EXISTS" {
+	switch command {
+	case "EXISTS":
 		return number(len(slices.DeleteFunc(args, func(key string) bool { return s.get(key, now) == nil }))), nil
-	} else if command == "SCAN" {
+	case "SCAN":
 		return s.scan(strings.ReplaceAll(strings.TrimSuffix(args[2], "*"), `\`, ""), now), nil
 	}
 	key, args := args[0], args[1:]

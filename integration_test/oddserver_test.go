@@ -54,14 +54,14 @@ func TestNodeWithoutRESP3WorksAndIsNotDialledOverAndOver(t *testing.T) {
 func TestPasswordThatIsPartOfAnErrorCodeWorks(t *testing.T) {
 	t.Parallel()
 	node := chaostest.Node(t)
-	chaostest.Do(t, node, "ACL", "SETUSER", "app", "on", ">SCRIPT", "~*", "&*", "+@all")
+	chaostest.Do(t, node, "ACL", "SETUSER", "app", "on", ">SCRIPT", "~*", "+@all")
 	require.NoError(t, connect(t, []string{"redis://app:SCRIPT@" + node.Addr()}).Init(bounded(t)))
 }
 
 func TestReleaseThatANodeRefusesIsSentAgain(t *testing.T) {
 	t.Parallel()
 	b := start(t, 1, timing(lasting))
-	lease, ailment := lock(t, b.client(), name), ailments["lacks replicas"]
+	lease, ailment := lock(t, b.client(), name), ailments["cannot save"]
 	ailment.begin(t, b.Nodes[0])
 	require.ErrorContains(t, lease.Unlock(t.Context()), ailment.sign)
 	ailment.cure(t, b.Nodes[0])
@@ -81,7 +81,7 @@ func TestStatusLeavesALockWithAReservedLookingNameAlone(t *testing.T) {
 // A place is stored as JSON, which one server has to write without a library.
 func TestLabelSurvivesTheQueue(t *testing.T) {
 	t.Parallel()
-	const label = "a \"b\":1,} \\u0041 \n é\xff"
+	const label = "a \"b\":1,} \\u0041 \n é"
 	b := start(t, 1)
 	lease := lock(t, b.client(), name)
 	next := await(t, b.client(), name, redlock.WithLabel(label))

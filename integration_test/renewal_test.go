@@ -41,6 +41,9 @@ func TestRenewalIsRetriedUntilTheNodesAreBack(t *testing.T) {
 
 func TestRenewalNeverProlongsAnotherOwnersKey(t *testing.T) {
 	t.Parallel()
+	if isRedis60(t) {
+		t.Skip("Redis 6.0 has no PEXPIRETIME")
+	}
 	b := start(t, 3, timing(brief))
 	lease := lock(t, b.client(), name)
 	b.awaitCopies(name, 3)

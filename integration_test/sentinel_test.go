@@ -162,11 +162,19 @@ func TestOneSentinelUnderTwoAddressesIsNoMajority(t *testing.T) {
 	require.ErrorContains(t, refusal(t, redlock.ErrNoQuorum, connect(t, nodes), name), "no majority of its 3 Sentinels")
 }
 
-func TestLoneSentinelOfAnyVersionIsFollowed(t *testing.T) {
-	t.Parallel()
-	set := setUp(t, func(ctx context.Context) (*cluster.Cluster, error) {
+func startLoneSentinel(t *testing.T) *cluster.Cluster {
+	t.Helper()
+	if isRedis60(t) {
+		t.Skip("the harness logs in as a user, and a Sentinel of Redis 6.0 has none")
+	}
+	return setUp(t, func(ctx context.Context) (*cluster.Cluster, error) {
 		return cluster.StartSentinel(ctx, cluster.Config{})
 	})
+}
+
+func TestLoneSentinelIsFollowedIntoADatabase(t *testing.T) {
+	t.Parallel()
+	set := startLoneSentinel(t)
 	nodes := []string{"redis://" + set.Nodes[cluster.Sentinel].Addr() + "/2?master_set=" + cluster.MasterName}
 	lease := lock(t, initialised(t, nodes, timing(brief)), name)
 	require.NoError(t, set.Nodes[cluster.Master].Kill())

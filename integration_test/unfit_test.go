@@ -4,7 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorumlock/quorumlock/chaos/chaostest"
@@ -39,10 +38,7 @@ func TestReplicaNeverVotes(t *testing.T) {
 
 func TestSentinelItselfNeverVotes(t *testing.T) {
 	t.Parallel()
-	chaostest.Need(t, chaostest.Redis)
-	nodes, err := cluster.StartSentinel(bounded(t), cluster.Config{})
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, nodes.Close()) })
+	nodes := startLoneSentinel(t)
 	requireUnfit(t, nodes.Nodes[cluster.Sentinel], "Sentinel", "master_set")
 	requireInitRefuses(t, nodes.Nodes[cluster.Sentinel])
 }

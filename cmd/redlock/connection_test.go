@@ -114,7 +114,11 @@ func TestTheDocumentedRightsSuffice(t *testing.T) {
 	require.NoError(t, err)
 	line := regexp.MustCompile(`(?m)^ACL SETUSER .*`).Find(manual)
 	require.NotEmpty(t, line)
-	s.onAll(strings.Fields(string(line))...)
+	rights := string(line)
+	if strings.Contains(chaostest.Do(t, s.nodes[0], "INFO", "server").Text, "redis_version:6.0.") {
+		rights = strings.NewReplacer("resetchannels &__redlock__:*", "", "+hrandfield", "+hscan").Replace(rights)
+	}
+	s.onAll(strings.Fields(rights)...)
 	s.onAll("ACL", "SETUSER", "default", "off")
 	s.onAll("ACL", "LOG", "RESET")
 	s = s.with("REDLOCK_NODES=redis://" + strings.Join(s.addrs, "/1,redis://") + "/1")

@@ -38,7 +38,7 @@ var knownRefusals = []struct {
 	{"DB index is out of range", permanent("no such database", "correct the number in the URL")},
 	{"unknown command", permanent("it does not run scripts", "make EVAL and EVALSHA available")},
 	{"UNFIT anonymous", permanent("its INFO has neither run_id nor master_replid, so a restart would go unnoticed", "see UnsafeTrustMarker")},
-	{"command called from script", permanent("", "make INFO, TIME and the hash commands available to scripts")},
+	{"command called from", permanent("", "make INFO, TIME and the hash commands available to scripts")},
 	{"protected mode", permanent("it runs in protected mode", "give it a password, and the client too")},
 	{"UNFIT replica", replica},
 	{"READONLY", replica},

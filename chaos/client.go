@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/quorumlock/quorumlock/chaos/cluster"
 	"github.com/quorumlock/quorumlock/chaos/history"
@@ -56,12 +57,12 @@ func newClient(s *Stage, name string) (*Client, error) {
 func (c *Client) setup() setup {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s, nodes := c.stage, pick(c.links.Addrs(), c.list)
+	s, nodes := c.stage, append(pick(c.links.Addrs(), c.list), c.stage.replicated.urls()...)
 	target := Target{Nodes: nodes, Peers: nodes, TTL: s.config.TTL, Guard: s.config.Guard, Argument: s.config.Argument}
 	if s.config.Sentinel {
 		target.MasterName = cluster.MasterName
 	}
-	return setup{Name: c.name, Driver: s.config.Driver, Target: target, Store: s.Store(), WatchLag: s.config.Timely}
+	return setup{Name: c.name, Driver: s.config.Driver, Target: target, Store: s.Store(), Timely: s.config.Timely}
 }
 
 // Name returns the client's name in the history: A, B, and so on.
@@ -103,6 +104,9 @@ func (c *Client) life() *life {
 func (c *Client) start() error {
 	if l := c.life(); l != nil && !l.isDead() {
 		return nil
+	}
+	if s := c.stage; s.config.Timely && s.recording.Load() { // A job that comes meanwhile waits for the driver.
+		defer func(began time.Duration) { s.record.lagged(history.Lag{Client: c.name, Start: began, End: s.Now()}) }(s.Now())
 	}
 	l, err := c.spawn()
 	if err != nil {

@@ -52,6 +52,10 @@ const (
 	Linger      FaultKind = "linger"
 	Relist      FaultKind = "relist"
 	Split       FaultKind = "split"
+
+	// These kill the master of one of the nodes of [Config.Replicated]. The undo starts it empty.
+	SentinelFailover FaultKind = "sentinel-failover"
+	ClusterFailover  FaultKind = "cluster-failover"
 )
 
 // Aim is what a kind of fault strikes.
@@ -62,6 +66,7 @@ const (
 	AtNodes  Aim = iota // Nodes
 	AtClient            // Client
 	AtLinks             // the links from Client to Nodes
+	AtMaster            // a server that the kind itself names
 )
 
 // action is one half of a fault: what strikes, or what undoes.
@@ -93,6 +98,9 @@ func init() {
 		StallReplication: {aim: AtNodes, label: words("replication lags"), apply: stallReplication, undo: resumeReplication},
 		Slow:             {aim: AtNodes, label: wordsBy("slow by"), apply: func(b *blow) error { return b.distance(b.By) }, undo: func(b *blow) error { return b.distance(0) }},
 		Resize:           {aim: AtNodes, label: words("resize"), harm: history.ToRoster, apply: grow, undo: shrink},
+
+		SentinelFailover: {aim: AtMaster, label: words("kill the master"), apply: killSentinelMaster, undo: startMaster},
+		ClusterFailover:  {aim: AtMaster, label: words("kill the master"), apply: killClusterMaster, undo: startMaster},
 
 		Pause:  {aim: AtClient, label: words(history.Pause), apply: pauseClient, undo: resumeClient},
 		Crash:  {aim: AtClient, label: words("kill"), apply: crashClient, undo: reviveClient},
@@ -127,6 +135,8 @@ func (f Fault) String() string {
 	switch {
 	case !ok:
 		return fmt.Sprintf("%q", f.Kind)
+	case m.aim == AtMaster:
+		return m.label(f) + ": " + replicatedNames[f.Kind]
 	case m.aim == AtNodes:
 		return fmt.Sprintf("%s: nodes %v", m.label(f), f.Nodes)
 	case m.aim == AtLinks:
@@ -141,6 +151,8 @@ func (f Fault) Validate(nodes, clients int) error {
 	switch {
 	case !ok:
 		return fmt.Errorf("there is no fault %q: they are %v", f.Kind, FaultKinds())
+	case m.aim == AtMaster:
+		return nil
 	case m.aim != AtNodes && (clientIndex(f.Client) < 0 || clientIndex(f.Client) >= clients):
 		return fmt.Errorf("there is no client %q: they are A to %s", f.Client, ClientName(clients-1))
 	case m.aim == AtClient:

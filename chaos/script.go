@@ -102,12 +102,18 @@ func (s *Stage) History() history.History {
 	s.sights.Fill(&h)
 	if s.config.Timely {
 		h.Terms = &history.Terms{TTL: s.TTL(), Members: len(s.members())}
+		if s.config.Replicated { // The history does not show whether those nodes vote.
+			h.Terms.Members = 0
+		}
 	}
 	for _, client := range s.Clients {
 		h.Clients = append(h.Clients, client.name)
 	}
 	for i := range s.Nodes() {
 		h.Nodes = append(h.Nodes, s.nodeName(i))
+	}
+	if s.config.Replicated {
+		h.Nodes = append(h.Nodes, replicatedNames[SentinelFailover], replicatedNames[ClusterFailover])
 	}
 	return h
 }

@@ -64,10 +64,11 @@ func InClient() bool { return os.Getenv(setupVariable) != "" }
 // server is the inside of a client process. Whatever goes wrong in it is
 // fatal, and the stage reports what it printed.
 type server struct {
-	name  string
-	clock clock
-	lock  Lock
-	store *store.Store
+	name   string
+	timely bool
+	clock  clock
+	lock   Lock
+	store  *store.Store
 
 	mu     sync.Mutex
 	events *json.Encoder
@@ -75,7 +76,7 @@ type server struct {
 }
 
 func serve(setup setup) (err error) {
-	s := &server{name: setup.Name, events: json.NewEncoder(os.NewFile(3, "events"))}
+	s := &server{name: setup.Name, timely: setup.Timely, events: json.NewEncoder(os.NewFile(3, "events"))}
 	syscall.CloseOnExec(3) // The stage learns of our death when the last copy is closed.
 	if err := proc.AdoptOrphans(); err != nil {
 		return err
@@ -90,7 +91,7 @@ func serve(setup setup) (err error) {
 		return err
 	}
 	s.emit(event{Reply: true, OK: true})
-	if setup.WatchLag {
+	if setup.Timely {
 		go WatchLag(context.Background(), func(from, to time.Time) { s.emit(event{Lag: &lag{s.clock.instant(from), s.clock.instant(to)}}) })
 	}
 	feed := func() {}
@@ -142,14 +143,16 @@ func (s *server) run(job int, request Request) {
 		h := &holder{server: s, job: job, request: request, lease: lease}
 		handed = h.hold(grant{Requested: requested, Granted: now, Token: lease.Token()})
 	})
-	if !granted && ctx.Err() == nil && !request.Timed && request.Ticket == "" {
+	failure, _ := errors.AsType[LockError](err)
+	// A client whose list does not fit is told so at once. On a Timely stage the checker judges that.
+	mayGiveUp := ctx.Err() != nil || request.Timed || request.Ticket != "" || s.timely && failure.Excuse == history.NoQuorum
+	if !granted && !mayGiveUp {
 		log.Fatalf("the lock on %q returned %q without calling its work; it must keep trying until its context ends", request.Names, fmt.Sprint(err))
 	}
 	cancel()
 	last := event{Job: job, GaveUp: !granted, Reply: true, OK: granted && err == nil || handed != nil, Handover: handed}
 	if err != nil && !granted {
-		excused, _ := errors.AsType[LockError](err)
-		last.Why, last.Excuse = err.Error(), excused.Excuse
+		last.Why, last.Excuse = err.Error(), failure.Excuse
 	}
 	s.emit(last)
 }

@@ -41,6 +41,9 @@ type Config struct {
 	Spares int
 	// Replica makes the last spare a replica of node 0, for [Client.Split].
 	Replica bool
+	// Replicated ends every list with two URLs: a master under three Sentinels, and a
+	// Redis Cluster. They are local processes, and need Linux and Redis 7.0.
+	Replicated bool
 	// Prepare, if set, is given the own addresses of all nodes but the spares, before any client starts.
 	Prepare func(ctx context.Context, nodes []string) error
 	// Resize, if set, makes members, which are some of all, the nodes of the lock. See [Stage.Resize].
@@ -76,17 +79,18 @@ type Config struct {
 type Stage struct {
 	Clients []*Client
 
-	config    Config
-	parent    context.Context // ends with a timeout or an interruption
-	ctx       context.Context // ends with parent, or with the first failure
-	fail      context.CancelCauseFunc
-	nodes     *cluster.Cluster
-	storage   *cluster.Cluster
-	record    *recorder
-	recording atomic.Bool // record has been set
-	sights    *probe.Log  // what the nodes were seen to do
-	routines  sync.WaitGroup
-	peers     []string // the nodes' addresses as a Sentinel knows them
+	config     Config
+	parent     context.Context // ends with a timeout or an interruption
+	ctx        context.Context // ends with parent, or with the first failure
+	fail       context.CancelCauseFunc
+	nodes      *cluster.Cluster
+	replicated replicated
+	storage    *cluster.Cluster
+	record     *recorder
+	recording  atomic.Bool // record has been set
+	sights     *probe.Log  // what the nodes were seen to do
+	routines   sync.WaitGroup
+	peers      []string // the nodes' addresses as a Sentinel knows them
 
 	collecting sync.Mutex // keeps the accesses in the store's order
 	store      *store.Store
@@ -172,10 +176,13 @@ func (s *Stage) startNodes() (err error) {
 	if err == nil && s.config.Replica {
 		err = s.Nodes()[len(s.Nodes())-1].Replicate(s.ctx, s.Nodes()[0])
 	}
+	if err == nil && s.config.Replicated {
+		err = s.replicated.start(s.ctx)
+	}
 	if err != nil || s.config.Prepare == nil {
 		return err
 	}
-	return s.config.Prepare(s.ctx, pick(s.nodes.Addrs(), s.members()))
+	return s.config.Prepare(s.ctx, append(pick(s.nodes.Addrs(), s.members()), s.replicated.urls()...))
 }
 
 // OpenLinks opens a link to each node, as each client has. The caller closes them.
@@ -275,6 +282,7 @@ func (s *Stage) close() error {
 		s.store.Close()
 	}
 	var closing errgroup.Group
+	closing.Go(s.replicated.close)
 	for _, nodes := range []*cluster.Cluster{s.nodes, s.storage} {
 		if nodes != nil {
 			closing.Go(nodes.Close)

@@ -23,6 +23,7 @@ type blow struct {
 	life   *life   // the client's process when the fault struck
 
 	snapshots  []cluster.Snapshot     // by node, for a roll-back
+	master     *cluster.Node          // that a failover killed
 	hitsBefore int64                  // what its links had counted before it struck
 	refusal    atomic.Pointer[string] // why the lock did not do what the fault asked of it
 	end        func() error           // undoes it once, and records that
@@ -73,11 +74,11 @@ func (s *Stage) aim(f Fault) (*blow, error) {
 		return nil, err
 	}
 	b := &blow{Fault: f, mechanism: mechanisms[f.Kind], stage: s}
-	if b.aim != AtNodes {
+	if b.aim == AtClient || b.aim == AtLinks {
 		b.client = s.Clients[clientIndex(f.Client)]
 		b.life = b.client.life()
 	}
-	if b.aim == AtClient {
+	if b.aim == AtClient || b.aim == AtMaster {
 		b.Nodes = nil
 	}
 	return b, nil
@@ -91,6 +92,9 @@ func (b *blow) strike() (undo func() error, err error) {
 	}
 	for _, i := range b.Nodes {
 		entry.Nodes = append(entry.Nodes, s.nodeName(i))
+	}
+	if b.aim == AtMaster {
+		entry.Nodes = []string{replicatedNames[b.Kind]}
 	}
 	b.hitsBefore = b.hits()
 	recorded := s.record.struck(entry, b.missed)

@@ -16,11 +16,11 @@ import (
 const setupVariable = "REDLOCK_CHAOS_CLIENT"
 
 type setup struct {
-	Name     string
-	Driver   string
-	Target   Target
-	Store    store.Config
-	WatchLag bool
+	Name   string
+	Driver string
+	Target Target
+	Store  store.Config
+	Timely bool
 }
 
 type verb string

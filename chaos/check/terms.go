@@ -74,7 +74,7 @@ func (j judge) stranded(c call) (Violation, bool) {
 				return k.Node == node && k.Name == last.Name && k.Start <= during.start && k.End >= during.end
 			})
 		})
-		if len(taken) > len(j.members)-j.majority() {
+		if len(taken) > max(len(j.members)-j.majority(), 0) {
 			return violation(Stranded, span{max(c.done, last.Start), last.End},
 				fmt.Sprintf("%v was over, and %v later it kept %q taken on %d nodes within reach", c, brief(last.End-c.done), last.Name, len(taken)))
 		}
@@ -107,6 +107,7 @@ func (j judge) late(c call) (Violation, bool) {
 	}
 	due := c.Deadline
 	if c.Timed { // The first answer may take a few round trips, which a node's lag makes longer.
+		due = max(due, c.start+firstAnswer)
 		for _, node := range j.members {
 			due = max(due, c.start+firstAnswer+2*j.nodeLag(node, c.span))
 		}
@@ -147,7 +148,7 @@ func (j judge) mayBeTrue(c call) bool {
 // undisturbed reports whether a call's ticket was still good, and must have been on every
 // node. One that is on a bare majority has no holder to take it to the others.
 func (j judge) undisturbed(c call) bool {
-	return slices.ContainsFunc(j.handovers, func(h history.Handover) bool {
+	return len(j.members) > 0 && slices.ContainsFunc(j.handovers, func(h history.Handover) bool {
 		during := span{h.Start - slack, c.end}
 		return h.Ticket == c.Ticket && c.end < h.Start+(h.Until-h.Start)/2 &&
 			len(j.reached(h.Client, during, unnoticed)) == len(j.members) && len(j.reached(c.client, during, unnoticed)) == len(j.members)

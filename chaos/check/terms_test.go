@@ -74,6 +74,7 @@ func hardships(more map[string]change) map[string]change {
 			{Node: "1", Standing: history.Standing{Role: history.Silent}, Start: 10 * s, End: 20 * s},
 		}
 	}
+	more["the members are unknown"] = func(h *history.History) { h.Terms.Members = 0 }
 	more["nothing was promised"] = func(h *history.History) { h.Terms = nil }
 	return more
 }

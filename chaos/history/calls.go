@@ -6,7 +6,8 @@ import "time"
 // judged on whether locks were kept, freed and granted in time, and errors were true.
 type Terms struct {
 	TTL time.Duration `json:"ttl"` // which is also the restart guard
-	// Members is how many of the nodes, from the first, the lock is kept on.
+	// Members is how many of the nodes, from the first, the lock is kept on. If it is 0,
+	// the history does not show when a client had a majority.
 	Members int `json:"members"`
 }
 

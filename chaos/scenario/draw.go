@@ -20,6 +20,8 @@ const (
 	minLong, maxLong = 2200 * time.Millisecond, 5500 * time.Millisecond
 	// spares is the most nodes that a round has besides its members.
 	spares = 2
+	// replicatedNodes is how many of a Replicated round's nodes are not plain ones.
+	replicatedNodes = 2
 )
 
 var (
@@ -31,7 +33,9 @@ var (
 	// subtleFaults matter most to a lock that is judged on more than exclusion.
 	subtleFaults = []chaos.FaultKind{chaos.Linger, chaos.Jitter, chaos.Slow, chaos.Starve}
 	// rosterFaults need a lock that keeps a roster.
-	rosterFaults = []chaos.FaultKind{chaos.Relist, chaos.Resize, chaos.Split}
+	rosterFaults = []chaos.FaultKind{chaos.Relist, chaos.Resize, chaos.Split, chaos.SentinelFailover, chaos.ClusterFailover}
+	// failovers need the nodes of a Replicated stage.
+	failovers = []chaos.FaultKind{chaos.SentinelFailover, chaos.ClusterFailover}
 
 	// forgetting are the faults that cost a node its data.
 	forgetting = []chaos.FaultKind{chaos.Kill, chaos.Restart, chaos.RollBack, chaos.Flush}
@@ -60,7 +64,7 @@ func (s Soak) draw(seed uint64, length time.Duration, canStepClocks bool) Round 
 		kinds = without(s.Faults, rosterFaults)
 	}
 	if r.Timely {
-		kinds = r.drawTheme(random, s.Faults)
+		kinds = r.drawTheme(random, s.allowed())
 		maxGap *= time.Duration(1 + random.IntN(2)) // Only between faults can a lock be held to its terms.
 	}
 	// The first fault waits, so that there are holders for it to strike.
@@ -88,18 +92,26 @@ func (s Soak) draw(seed uint64, length time.Duration, canStepClocks bool) Round 
 	return r
 }
 
+func (s Soak) allowed() []chaos.FaultKind {
+	allowed := s.Faults
+	if len(allowed) == 0 {
+		allowed = SoakFaults()
+	}
+	if s.cannotReplicate {
+		return without(allowed, failovers)
+	}
+	return allowed
+}
+
 // drawTheme decides what a round of the quorum lock is about, and returns its kinds of
 // fault. The roster excludes only while it is remembered, so a round in which lists differ
 // or an address is split loses no data.
 func (r *Round) drawTheme(random *rand.Rand, allowed []chaos.FaultKind) []chaos.FaultKind {
-	if len(allowed) == 0 {
-		allowed = SoakFaults()
-	}
 	plain, themes := without(allowed, rosterFaults), [][]chaos.FaultKind{}
 	if len(plain) > 0 {
 		themes = append(themes, nil, nil, nil, nil)
 	}
-	for _, theme := range [][]chaos.FaultKind{{chaos.Relist, chaos.Resize}, {chaos.Split}} {
+	for _, theme := range [][]chaos.FaultKind{{chaos.Relist, chaos.Resize}, {chaos.Split}, failovers} {
 		if theme = without(theme, without(theme, allowed)); len(theme) > 0 && r.Nodes+spares <= MaxNodes {
 			themes = append(themes, theme)
 		}
@@ -112,9 +124,15 @@ func (r *Round) drawTheme(random *rand.Rand, allowed []chaos.FaultKind) []chaos.
 		return plain
 	}
 	// With a member down, the nodes may rightly wait for it before they change a seat.
-	r.DownAtEnd, r.Spares = nil, spares
-	if theme[0] == chaos.Split {
+	r.DownAtEnd = nil
+	switch {
+	case theme[0] == chaos.Split:
 		r.Replica, r.Spares = true, 1
+	case theme[0].Aim() == chaos.AtMaster:
+		r.Replicated, r.Nodes = true, r.Nodes-replicatedNodes
+		return slices.Concat(without(plain, forgetting), theme)
+	default:
+		r.Spares = spares
 	}
 	return slices.Concat(without(plain, forgetting), theme, theme, theme)
 }
@@ -151,10 +169,10 @@ func (r Round) drawFault(random *rand.Rand, kind chaos.FaultKind, at time.Durati
 		replaced := append(slices.Delete(span(0, r.Nodes), nodes[0], nodes[0]+1), r.Nodes)
 		nodes = [][]int{replaced, replaced, span(0, r.Nodes+r.Spares), nodes}[(requests+replies)%4]
 	}
-	if kind.Aim() != chaos.AtNodes {
+	if aim := kind.Aim(); aim == chaos.AtClient || aim == chaos.AtLinks {
 		p.Client = client
 	}
-	if kind.Aim() != chaos.AtClient {
+	if aim := kind.Aim(); aim == chaos.AtNodes || aim == chaos.AtLinks {
 		p.Nodes = slices.Sorted(slices.Values(nodes))
 	}
 	return p
@@ -165,6 +183,8 @@ func (r Round) sharpen(random *rand.Rand, p *chaos.Planned) {
 	odds := 10
 	if slices.Contains([]chaos.FaultKind{chaos.Linger, chaos.Jitter, chaos.Slow, chaos.Relist, chaos.Resize, chaos.Split}, p.Kind) {
 		odds = 2
+	} else if p.Kind.Aim() == chaos.AtMaster { // A master that is soon back is not replaced.
+		odds = 1
 	}
 	// A starved client would take its processor from all the others.
 	if long := between(random, minLong, maxLong); random.IntN(odds) == 0 && p.Kind != chaos.Starve {
@@ -193,7 +213,7 @@ func collide(earlier, later chaos.Planned) bool {
 	switch {
 	case earlier.End < later.Start:
 		return false
-	case earlier.Kind == chaos.Slow && later.Kind == chaos.Slow:
+	case earlier.Kind == later.Kind && (later.Kind == chaos.Slow || aim == chaos.AtMaster):
 		return true
 	case aimOf(earlier.Kind) != aim || earlier.Client != later.Client:
 		return false

@@ -26,10 +26,11 @@ type Round struct {
 	TTL       time.Duration `json:"ttl"`
 	FakeClock bool          `json:"fakeClock,omitempty"`
 
-	// Spares, Replica and Timely are as in [chaos.Config].
-	Spares  int  `json:"spares,omitempty"`
-	Replica bool `json:"replica,omitempty"`
-	Timely  bool `json:"timely,omitempty"`
+	// Spares, Replica, Replicated and Timely are as in [chaos.Config].
+	Spares     int  `json:"spares,omitempty"`
+	Replica    bool `json:"replica,omitempty"`
+	Replicated bool `json:"replicated,omitempty"`
+	Timely     bool `json:"timely,omitempty"`
 	// Init has the quorum lock's clients call Init at every start.
 	Init bool `json:"init,omitempty"`
 
@@ -67,13 +68,17 @@ func (r Round) Validate() error {
 // Setup returns the round as a set-up of a lock, whose stage it completes.
 func (r Round) Setup(stage chaos.Config) Setup {
 	stage.Nodes, stage.Clients, stage.Stock, stage.Cluster.FakeClock = r.Nodes, r.Clients, 1_000_000, r.FakeClock
-	stage.Spares, stage.Replica, stage.Timely = r.Spares, r.Replica, r.Timely
+	stage.Spares, stage.Replica, stage.Replicated, stage.Timely = r.Spares, r.Replica, r.Replicated, r.Timely
 	if r.Init && stage.Driver == QuorumDriver {
 		stage.Argument = initAtStart
 	}
 	periods := int(r.Length / max(r.TTL, time.Second))
+	nodes := fmt.Sprint(r.Nodes, " nodes")
+	if r.Replicated {
+		nodes = fmt.Sprint(r.Nodes+replicatedNodes, " nodes with a Sentinel set and a Cluster")
+	}
 	return Setup{
-		Name:       fmt.Sprintf("seed %d: %d nodes, TTL %v", r.Seed, r.Nodes, r.TTL),
+		Name:       fmt.Sprintf("seed %d: %s, TTL %v", r.Seed, nodes, r.TTL),
 		Prediction: "No violation, and every client and every kind of lock makes progress once a majority has healed.",
 		Stage:      stage,
 		Script:     r.script,

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -18,6 +19,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	chaostest.RunMoreAtOnce()
 	chaos.Serve(Drivers())
 	goleak.VerifyTestMain(m)
 }
@@ -180,6 +182,24 @@ func TestAnotherLockGetsOnlyFaultsThatItCanTake(t *testing.T) {
 			require.Contains(t, commonFaults, p.Kind)
 		}
 	}
+}
+
+func TestWorkGoesOnAcrossTheFailoverOfEachReplicatedNode(t *testing.T) {
+	t.Parallel()
+	chaostest.Need(t, chaostest.Redis)
+	round := Round{
+		Length: 4 * time.Second, Nodes: 1, Clients: 2, TTL: time.Second, Replicated: true, Timely: true, Calm: 30 * time.Second,
+		Workload: chaos.Workload{Requests: []chaos.Request{stock}, Workers: 1},
+	}
+	for _, kind := range failovers {
+		round.Schedule = append(round.Schedule, chaos.Planned{Fault: chaos.Fault{Kind: kind}, Start: time.Second / 2, End: round.Length})
+	}
+	outcome := Soak{}.Replay(t.Context(), round)
+	if run := outcome.Runs[0]; run.Status == NotRun || runtime.GOOS != "linux" {
+		t.Skip(run.Error)
+	}
+	assertAsPredicted(t, outcome)
+	require.Equal(t, len(failovers), outcome.Runs[0].Result.Faults)
 }
 
 func TestATicketGoesToOneOfItsHeirs(t *testing.T) {

@@ -3,6 +3,7 @@ package scenario
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -39,6 +40,8 @@ type Soak struct {
 	Shrink time.Duration
 	// Progress, if set, is called after each round.
 	Progress func(SoakProgress)
+
+	cannotReplicate bool // this machine or backend runs no Sentinel set or no Cluster
 }
 
 // Subject is the lock that a [Soak] tries, and what it is asked for.
@@ -113,8 +116,16 @@ func (s Soak) Play(ctx context.Context) Outcome {
 		canStepClocks = err == nil
 	}
 
+	s.cannotReplicate = s.Backend != nil || runtime.GOOS != "linux"
+
 	for failed := false; total.Round < total.Rounds && !failed; {
-		total.add(s.playRound(ctx, s.draw(s.Seed+uint64(total.Round), length, canStepClocks)))
+		round := s.draw(s.Seed+uint64(total.Round), length, canStepClocks)
+		run := s.playRound(ctx, round)
+		if round.Replicated && run.Status == NotRun {
+			s.cannotReplicate = true
+			continue
+		}
+		total.add(run)
 		if s.Progress != nil {
 			s.Progress(total)
 		}
@@ -124,6 +135,9 @@ func (s Soak) Play(ctx context.Context) Outcome {
 		s.Seed, total.Round, total.Rounds, total.Grants, total.Faults, total.Accepted, total.Refused)
 	if !canStepClocks {
 		total.Last.Finding += " No clock was stepped: that needs libfaketime and local processes."
+	}
+	if s.cannotReplicate && s.Subject == nil {
+		total.Last.Finding += " No node was a Sentinel set or a Cluster: that needs Linux, local processes and Redis 7.0."
 	}
 	outcome := s.outcome(total.Last)
 	if violation, ok := s.subject().Failure(total.Last); ok && s.Shrink > 0 {

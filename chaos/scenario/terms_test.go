@@ -15,7 +15,7 @@ func TestTheQuorumLockKeepsItsTerms(t *testing.T) {
 	chaostest.Need(t, chaostest.Redis)
 	const ttl = 4500 * time.Millisecond
 	stage := QuorumStage(ttl)
-	stage.Nodes, stage.Clients, stage.Timely = 3, 3, true
+	stage.Nodes, stage.Clients, stage.Timely = 3, 5, true
 	var s Scenario
 	for name, script := range map[string]func(*chaos.Stage){
 		"a take arrives after its release": func(s *chaos.Stage) {
@@ -49,7 +49,7 @@ func TestTheQuorumLockKeepsItsTerms(t *testing.T) {
 		},
 		"two names are held in overlapping turns": func(s *chaos.Stage) {
 			var served atomic.Bool
-			for i, name := range []string{"a", "b"} {
+			for i, name := range []string{"a", "b", "a", "b"} {
 				s.Go(func() {
 					for !served.Load() && !s.Stopped() {
 						job := s.Clients[1+i].Lock(chaos.Request{Names: []string{name}})

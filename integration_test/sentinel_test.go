@@ -54,13 +54,16 @@ func TestOneSentinelNodeNeverHasTwoHolders(t *testing.T) {
 	t.Parallel()
 	for fault, apply := range map[string]func(*testing.T, *topology.SentinelSet, topology.Host){
 		"planned failover": func(t *testing.T, s *topology.SentinelSet, _ topology.Host) {
+			t.Helper()
 			_, err := s.Failover(bounded(t))
 			require.NoError(t, err)
 		},
 		"killed master": func(t *testing.T, s *topology.SentinelSet, _ topology.Host) {
+			t.Helper()
 			require.NoError(t, s.Servers[0].Node.Kill())
 		},
 		"paused master": func(t *testing.T, s *topology.SentinelSet, holder topology.Host) {
+			t.Helper()
 			old := s.Servers[0]
 			require.NoError(t, old.Node.Freeze())
 			_, err := s.Master(bounded(t), old)

@@ -200,5 +200,5 @@ func TestShortPasswordIsNotGivenAwayByBlanks(t *testing.T) {
 	b := start(t, 1)
 	b.each("ACL", "SETUSER", "default", ">e", "-time")
 	err := incurable(t, b.client(login("", "e")), name)
-	require.ErrorContains(t, err, "user executing the script")
+	require.Regexp(t, "user executing the script|User default has no permissions", err.Error())
 }

@@ -26,6 +26,9 @@ const (
 // initAtStart, as a stage's Argument, has QuorumDriver call Init in every process.
 const initAtStart = "init"
 
+// initLimit is how long new nodes may take to be initialised.
+const initLimit = 30 * time.Second
+
 // Drivers returns the drivers that the scenarios need, for [chaos.Serve].
 func Drivers() map[string]chaos.Driver {
 	return map[string]chaos.Driver{QuorumDriver: connectQuorum(false), unguardedDriver: connectQuorum(true), SingleDriver: connectSingle}
@@ -36,29 +39,32 @@ func QuorumStage(ttl time.Duration) chaos.Config { return GuardedStage(ttl, ttl)
 
 // GuardedStage is [QuorumStage] with a restart guard other than the TTL.
 func GuardedStage(ttl, guard time.Duration) chaos.Config {
-	operate := func(nodes []string, do func(*redlock.Client) error) error {
+	operate := func(ctx context.Context, nodes []string, do func(*redlock.Client) error) error {
 		client, err := redlock.New(redlock.Config{Nodes: nodes, TTL: ttl, RestartGuard: guard, Logger: slog.New(slog.DiscardHandler)})
 		if err != nil {
 			return err
 		}
 		defer client.Close()
-		return do(client)
+		return insist(ctx, func() error { return do(client) })
 	}
 	return chaos.Config{
 		Driver: QuorumDriver, TTL: ttl, Guard: guard,
 		Prepare: func(ctx context.Context, nodes []string) error {
-			return operate(nodes, func(client *redlock.Client) error { return client.Init(ctx) })
+			ctx, cancel := context.WithTimeout(ctx, initLimit)
+			defer cancel()
+			return operate(ctx, nodes, func(client *redlock.Client) error { return client.Init(ctx) })
 		},
 		Resize: func(ctx context.Context, all, members []string) error {
-			return operate(all, func(client *redlock.Client) error { return setNodes(ctx, client, members) })
+			return operate(ctx, all, func(client *redlock.Client) error { return client.SetNodes(ctx, members, false) })
 		},
 	}
 }
 
-// setNodes tries until ctx ends, since a new member must first sit out its restart guard.
-func setNodes(ctx context.Context, client *redlock.Client, members []string) error {
+// insist repeats an operator's call until ctx ends. It needs every node, and one may be
+// slow on a busy machine, or still be in its restart guard.
+func insist(ctx context.Context, call func() error) error {
 	for {
-		err := client.SetNodes(ctx, members, false)
+		err := call()
 		if err == nil {
 			return nil
 		}

@@ -199,6 +199,7 @@ func TestWorkGoesOnAcrossTheFailoverOfEachReplicatedNode(t *testing.T) {
 		t.Skip(run.Error)
 	}
 	assertAsPredicted(t, outcome)
+	require.NotNil(t, outcome.Runs[0].Result)
 	require.Equal(t, len(failovers), outcome.Runs[0].Result.Faults)
 }
 

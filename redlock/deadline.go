@@ -91,7 +91,7 @@ func (w *waiter) silence() time.Duration {
 	if c := w.client; !c.nodes.Reached() || w.arrived.Since(c.born) < firstSilence {
 		return firstSilence
 	}
-	return minSilence + 2*w.client.nodes.LongestTrip()
+	return minSilence + 3*w.client.nodes.LongestTrip()
 }
 
 // patience is how much longer the call may take for the sake of a minimum hold.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/url"
@@ -22,7 +24,10 @@ import (
 // covers the time that the handover took to arrive.
 const spentMargin = 5 * time.Second
 
-var errSpent = fmt.Errorf("%w: the ticket has been used, has expired or was revoked", ErrLost)
+var (
+	errResumed = fmt.Errorf("%w: the ticket has been used", ErrLost)
+	errSpent   = fmt.Errorf("%w: the ticket has expired or was revoked, or its nodes have forgotten it", ErrLost)
+)
 
 // A ticket stands for the entries that a handover leaves on the nodes (P17).
 type ticket struct {
@@ -65,10 +70,11 @@ func parseTicket(text string) (t ticket, _ error) {
 	return t, nil
 }
 
-// heir is the owner of the ticket's entries. It commits to the names, so that a ticket
-// which has lost some of them finds nothing.
+// heir is the owner of the ticket's entries. Errors and listings show it, so it must not
+// give the ticket away. A ticket that has lost some of its names has another.
 func (t ticket) heir() string {
-	return "handed-over:" + t.secret + "." + strconv.Itoa(len(t.names))
+	sum := sha256.Sum256([]byte(t.String()))
+	return "handed-over:" + hex.EncodeToString(sum[:10]) + ".0"
 }
 
 // HandOver ends the lease, and keeps its names taken for d even if the process exits.
@@ -181,7 +187,7 @@ func (c *Client) resume(ctx context.Context, r *request, t ticket) (*Lease, erro
 	claim := &request{options: options{ttl: c.config.RestartGuard, hasWait: true}, keys: []string{nodeset.SpentPrefix + r.heir}, hidden: true}
 	spent, err := c.enter(ctx, claim)
 	if errors.Is(err, ErrLocked) && ctx.Err() == nil {
-		return nil, errSpent
+		return nil, errResumed
 	} else if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package redlock
 
 import (
+	"errors"
 	"hash/maphash"
 	"math/rand/v2"
 	"strconv"
@@ -139,11 +140,15 @@ func (ls *lines) switchPermit(s *seat, permit int) {
 }
 
 // granted makes s a holder, unless its lease has ended already.
-func (ls *lines) granted(s *seat) {
+func (ls *lines) granted(s *seat, now drift.Instant) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if s.State() != waitq.Outside {
-		s.line.refusal = nil
+		// Others that are asking may still be refused, but the nodes are known to answer.
+		l := s.line
+		if l.asked = now; l.Count(waitq.Asking) <= 1 && s.State() == waitq.Asking || !errors.Is(l.refusal, ErrLocked) {
+			l.refusal = nil
+		}
 		ls.step(waitq.Granted, s, nil)
 	}
 }

@@ -148,7 +148,7 @@ func (w *worker) requireTruth(ctx context.Context, call *lockCall, err error) {
 	// A client may need its slowest node, and takes several round trips to connect to it.
 	w.expect(!w.benign || call.Requested < time.Second || !errors.Is(err, ErrNoQuorum), "a majority was well, but: %v", err)
 	// A short wait is stretched by a few round trips for the first answer, or to connect.
-	grace := 1500 * ms
+	grace := 1900 * ms
 	if w.lagged.Load() {
 		grace += 4 * sim.Timeout
 	}

@@ -145,7 +145,7 @@ func (w *waiter) win(ctx context.Context, result nodeset.Result) (*hold, error) 
 		return nil, w.pause(ctx, nodeset.Refusal{Reason: nodeset.Unreachable, Err: fmt.Errorf("%w after %v: %w", ErrNoQuorum, took, errSlow)})
 	}
 	w.round.Forget()
-	c.lines.granted(w.seat)
+	c.lines.granted(w.seat, h.lease.Granted())
 	if r.minHold > r.ttl {
 		// Only a lock that was granted may last for its minimum hold, so that takes a round
 		// of its own. If it fails, the lease is good all the same and the renewals go on trying.

@@ -114,7 +114,7 @@ func (r *Round) outage() *NodesError {
 			err.causes[i] = a.Err
 		case a.Status == node.Data:
 			err.causes[i] = errors.New("the key holds data with no TTL, not a lock")
-		case !r.answered.Has(i) && err.causes[i] == nil && r.verdict == quorum.Pending:
+		case !r.answered.Has(i) && err.causes[i] == nil && r.verdict != quorum.Lost:
 			err.causes[i] = errNoAnswer
 		}
 	}

@@ -47,7 +47,8 @@ type LockedError struct {
 	// TTL is how long the lock stays taken unless it is renewed or released.
 	TTL time.Duration
 
-	how string // is the rest of the text, if there is no Owner
+	kept bool   // means that the holder has gone
+	how  string // is the rest of the text, if there is no Owner
 }
 
 func (e *LockedError) Error() string {
@@ -68,7 +69,7 @@ func (e *LockedError) Unwrap() error {
 
 // lockedBy describes the refusal that most nodes gave.
 func lockedBy(a node.Answer, left time.Duration) error {
-	e := &LockedError{TTL: left}
+	e := &LockedError{TTL: left, kept: a.Kept}
 	switch {
 	case a.Status == node.Foreign:
 		e.how = " by another library"

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/quorumlock/quorumlock/drift"
+	"github.com/quorumlock/quorumlock/internal/node"
 	"github.com/quorumlock/quorumlock/internal/nodeset"
 	"github.com/quorumlock/quorumlock/quorum"
 )
@@ -24,10 +25,7 @@ import (
 // covers the time that the handover took to arrive.
 const spentMargin = 5 * time.Second
 
-var (
-	errResumed = fmt.Errorf("%w: the ticket has been used", ErrLost)
-	errSpent   = fmt.Errorf("%w: the ticket has expired or was revoked, or its nodes have forgotten it", ErrLost)
-)
+var errSpent = fmt.Errorf("%w: the ticket has been used, has expired or was revoked", ErrLost)
 
 // A ticket stands for the entries that a handover leaves on the nodes (P17).
 type ticket struct {
@@ -81,7 +79,8 @@ func (t ticket) heir() string {
 // Any process can go on from there with [Client.Resume] and the ticket, which is
 // printable and names the lock. It serves all locks but read locks and re-entered ones.
 //
-// On an error there is no ticket, and the lock is released as by [Lease.Unlock].
+// After [ErrInvalid] the lease goes on. After any other error it has ended, and the lock
+// is released as by [Lease.Unlock].
 func (l *Lease) HandOver(ctx context.Context, d time.Duration) (ticket string, err error) {
 	ticket, err = l.handOver(ctx, d)
 	return ticket, l.explain(err)
@@ -184,11 +183,8 @@ func (c *Client) Resume(ctx context.Context, ticket string, opts ...Option) (*Le
 // resume first takes a lock on the ticket itself. That picks one of those who try it at
 // once, and is then kept as the record that the ticket has been used.
 func (c *Client) resume(ctx context.Context, r *request, t ticket) (*Lease, error) {
-	claim := &request{options: options{ttl: c.config.RestartGuard, hasWait: true}, keys: []string{nodeset.SpentPrefix + r.heir}, hidden: true}
-	spent, err := c.enter(ctx, claim)
-	if errors.Is(err, ErrLocked) && ctx.Err() == nil {
-		return nil, errResumed
-	} else if err != nil {
+	spent, err := c.lockTicket(ctx, r.heir)
+	if err != nil {
 		return nil, err
 	}
 	var keep time.Duration
@@ -207,4 +203,23 @@ func (c *Client) resume(ctx context.Context, r *request, t ticket) (*Lease, erro
 		keep = drift.Outlast(left) + spentMargin
 	}
 	return lease, err
+}
+
+// lockTicket waits while another caller is resuming the ticket, since that may yet fail.
+func (c *Client) lockTicket(ctx context.Context, heir string) (*Lease, error) {
+	ttl := min(c.config.RestartGuard, node.PlaceLease)
+	r := &request{options: options{ttl: ttl, hasWait: true}, keys: []string{nodeset.SpentPrefix + heir}, hidden: true}
+	for pause := c.nodes.RoundTrip() + time.Millisecond; ; pause = min(2*pause, maxOutagePause) {
+		lease, err := c.enter(ctx, r)
+		if locked, ok := errors.AsType[*LockedError](err); !ok || ctx.Err() != nil {
+			return lease, err
+		} else if locked.kept {
+			return nil, errSpent
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return nil, both(contextError(ctx), err)
+		}
+	}
 }

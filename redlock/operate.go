@@ -14,8 +14,9 @@ import (
 // Init lets new nodes vote at once, instead of after the restart guard. While any node
 // votes it does nothing, so a program may call it at every start.
 //
-// It refuses if it cannot read every node, or if a running client knew the nodes before
-// they lost their data. Otherwise it is the caller's word that no lease is valid.
+// Unless a majority votes, it refuses if it cannot read every node, or if a running client
+// knew the nodes before they lost their data.
+// Otherwise it is the caller's word that no lease is valid.
 func (c *Client) Init(ctx context.Context) error {
 	return c.change(ctx, "init", func(ctx context.Context) error { return c.nodes.Init(ctx, false) })
 }

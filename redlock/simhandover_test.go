@@ -121,6 +121,29 @@ func TestP17ATicketOnABareMajorityOutlivesOneOfItsNodes(t *testing.T) {
 	})
 }
 
+func TestP17AWorkerThatFailedDoesNotMakeATicketSeemUsed(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		failing := w.client()
+		ticket, err := w.grab(w.client(), "x").HandOver(w.ctx, time.Hour)
+		w.NoError(err)
+		failing.route(oneWay(sim.Fate{Request: hop, Reply: sim.Lost}), 0, 1, 2)
+		time.AfterFunc(ms, func() { failing.route(silent, 0, 1, 2) })
+		_, err = failing.Resume(w.ctx, ticket)
+		w.ErrorIs(err, ErrNoQuorum)
+
+		// The second worker misses a node, which is told when it comes back.
+		worker := w.client()
+		worker.route(refusing, 0)
+		worker.links[0].Reset()
+		lease, err := worker.Resume(w.ctx, ticket)
+		w.NoError(err)
+		w.NoError(lease.Unlock(w.ctx))
+		worker.route(nearby, 0)
+		w.pass(time.Second)
+		w.Empty(w.holding("x"))
+	})
+}
+
 func TestP17WhatCannotBeHandedOverOrResumedIsRefused(t *testing.T) {
 	inWorld(t, 3, func(w *world) {
 		c := w.client()

@@ -175,3 +175,39 @@ func TestR13AMinimumHoldAndTheFenceOutliveARollingRestart(t *testing.T) {
 		w.Greater(w.grab(operator, "x").Token(), high)
 	})
 }
+
+func TestR13ARevokedLockIsNotCopiedFromANodeThatMissedIt(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		c := w.client()
+		w.NoError(w.grab(c, "x", WithMinHold(20*time.Hour)).Unlock(w.ctx))
+		w.pass(ms)
+		w.NoError(errors.Join(w.nodes[0].Revoke(w.config.policy(), "x"), w.nodes[1].Revoke(w.config.policy(), "x")))
+		w.restartInTurn(c)
+		w.grab(c, "x")
+	})
+}
+
+func TestR5ANodeThatKeepsForgettingDoesNotPileUpRosters(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		c := w.client()
+		for range 100 {
+			w.nodes[0].Restart()
+			w.pass(simGuard / 30)
+			status, err := c.Status(w.ctx)
+			w.NoError(err)
+			w.LessOrEqual(len(status.Rosters), 8)
+		}
+	})
+}
+
+func TestR12InitRefusesAPromotedReplicaAndIgnoresANodeThatIsDown(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		var promoted []*sim.Node
+		for _, n := range w.nodes {
+			promoted = append(promoted, n.Promote(n.Snapshot()))
+		}
+		w.ErrorContains(w.listing(promoted...).Init(w.ctx), "has been a replica")
+		w.nodes[0].Freeze()
+		w.NoError(w.client().Init(w.ctx))
+	})
+}

@@ -276,3 +276,22 @@ func TestDetachMakesACallWaitItsTurn(t *testing.T) {
 		w.Error(detached.Err())
 	})
 }
+
+func TestAClientThatReachesOnlyAFastNodeDoesNotTakeItsTime(t *testing.T) {
+	inWorldWith(t, []sim.Clock{{}, {}, {Offset: 8 * time.Hour}}, func(w *world) {
+		c := w.dial(w.nodes, func(i int) sim.Route { return []sim.Route{refusing, refusing, nearby}[i] })
+		w.pass(ms)
+		w.ErrorIs(w.refused(c, "x"), ErrNoQuorum)
+		c.route(nearby, 0, 1)
+		w.pass(time.Second)
+		w.InDelta(time.Now().UnixMicro(), w.grab(c, "x").Token(), float64(simGuard.Microseconds()))
+	})
+}
+
+func TestALeftoverOnOneNodeDoesNotFailATryThatASlowNodeWouldGrant(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		w.nodes[0].Plant("x", time.Hour)
+		c := w.dial(w.nodes, func(i int) sim.Route { return []sim.Route{nearby, nearby, sim.Steady(100 * ms)}[i] })
+		w.grab(c, "x")
+	})
+}

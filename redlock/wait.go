@@ -231,7 +231,7 @@ func (w *waiter) refused(ctx context.Context, refusal nodeset.Refusal) error {
 func (w *waiter) report(f nodeset.Refusal) waitq.Refusal {
 	op := &w.round.Op
 	report := waitq.Refusal{
-		Parts: f.Parts, Messages: f.Messages, Moves: f.Moves, Behind: f.Behind, Left: f.Left, RoundTrip: w.client.nodes.RoundTrip(),
+		Parts: f.Parts, Messages: f.Messages, Moves: f.Moves, Behind: f.Behind, Straggler: f.Straggler, Left: f.Left, RoundTrip: w.client.nodes.RoundTrip(),
 		// Another library tells nobody when it lets go.
 		Polls:  !op.Listens || f.Answer.Status == node.Foreign,
 		Hinted: f.Hinted || (!op.Listens && w.listens()),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -75,17 +76,16 @@ func (c *Client) Watch(ctx context.Context, name string) iter.Seq2[LockInfo, err
 }
 
 func sameHolders(a, b LockInfo) bool {
-	return len(a.Holders) == len(b.Holders) && !slices.ContainsFunc(a.Holders, func(h Holder) bool {
-		return b.holder(h.Owner).Token != h.Token || b.holder(h.Owner).Owner == ""
-	})
+	return maps.Equal(a.tokens(), b.tokens())
 }
 
-// holder returns the zero Holder if owner is not one.
-func (l LockInfo) holder(owner string) Holder {
-	if i := slices.IndexFunc(l.Holders, func(h Holder) bool { return h.Owner == owner }); i >= 0 {
-		return l.Holders[i]
+// tokens returns the holders' tokens by owner.
+func (l LockInfo) tokens() map[string]int64 {
+	tokens := make(map[string]int64, len(l.Holders))
+	for _, h := range l.Holders {
+		tokens[h.Owner] = h.Token
 	}
-	return Holder{}
+	return tokens
 }
 
 // joinWatch also returns the last read that began too early to show the lock as it is now.
@@ -179,16 +179,28 @@ func (c *Client) follow(ctx context.Context, key string, w *watch) {
 // the nodes that are silent could make up its majority; then the result is not sure.
 func (c *Client) agreed(views []node.View, failures []error, known LockInfo) (info LockInfo, sure bool) {
 	silent := len(slices.DeleteFunc(slices.Clone(failures), func(err error) bool { return err == nil }))
+	type vote struct {
+		owner string
+		token int64
+	}
+	votes, earlier := map[vote]int{}, known.tokens()
+	for _, view := range views {
+		for _, stored := range view.Keys {
+			for _, e := range stored.Entries {
+				votes[vote{e.Owner, e.Token}]++
+			}
+		}
+	}
 	sure = true
 	for _, lock := range c.merge(views) {
 		for _, h := range lock.Holders {
-			earlier := known.holder(h.Owner)
+			token, wasKnown := earlier[h.Owner]
 			switch {
-			case h.Majority && recording(views, h) >= c.nodes.Majority():
+			case votes[vote{h.Owner, h.Token}] >= c.nodes.Majority():
 			case len(h.Nodes)+silent < c.nodes.Majority():
 				continue
-			case earlier.Owner != "":
-				h.Token, h.Majority, sure = earlier.Token, true, sure && h.Majority
+			case wasKnown:
+				h.Token, h.Majority, sure = token, true, sure && h.Majority
 			case h.Majority:
 				sure = false
 			default:
@@ -199,16 +211,6 @@ func (c *Client) agreed(views []node.View, failures []error, known LockInfo) (in
 		}
 	}
 	return info, sure
-}
-
-// recording counts the nodes that have h with its token.
-func recording(views []node.View, h Holder) (count int) {
-	for _, view := range views {
-		if len(view.Keys) > 0 && slices.ContainsFunc(view.Keys[0].Entries, func(e node.Entry) bool { return e.Owner == h.Owner && e.Token == h.Token }) {
-			count++
-		}
-	}
-	return count
 }
 
 func (c *Client) nextRead(info LockInfo, err error) time.Duration {

@@ -67,6 +67,8 @@ type Obstacle struct {
 	Behind bool
 	// Placed means that the take now waits in the queue.
 	Placed bool
+	// Kept means that Blocker has gone, and left its entry to run out.
+	Kept bool
 }
 
 // A Standing is what a node's marker says. It never changes once it is shared.

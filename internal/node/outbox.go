@@ -11,6 +11,8 @@ const (
 	// maxBatchKeys keeps a script call under a millisecond or so.
 	maxBatchKeys = 256
 	minSweep     = 1024
+	// maxTicketDebts bounds the releases of tickets that are saved for a node which is down.
+	maxTicketDebts = 4096
 )
 
 // A parcel is an operation on its way to one node.
@@ -49,6 +51,10 @@ func moot(op *Op) bool {
 
 // needless reports whether op concerns a claim that the node never got.
 func (o *outbox) needless(op *Op) bool {
+	// A ticket's entry came by another claim, so only the node knows whether it has one.
+	if op.Kind == Release && op.Heir != "" && op.TTL == 0 && len(o.debts) < maxTicketDebts {
+		return false
+	}
 	return !op.Kind.Takes() && op.Claim.sent.Load()&o.bit == 0
 }
 

@@ -10,8 +10,8 @@ import (
 	"github.com/quorumlock/quorumlock/internal/roster"
 )
 
-// SpentPrefix starts the key of a lock that records that a ticket has been used (P17).
-// The rest of it is the owner of the entries that the ticket stood for.
+// SpentPrefix starts the key of a lock that records that kept entries have been resumed
+// (P17) or revoked. The rest of it is their owner.
 const SpentPrefix = node.Reserved + "spent:"
 
 // catchUp copies to the newcomers what no holder would restore there: the fence, and the
@@ -59,7 +59,7 @@ func merge(memories []node.Memory) node.Memory {
 			}
 		}
 	}
-	// A member that was away when a ticket was used still has its entries.
+	// A member that was away when a ticket was used, or a lock revoked, still has its entries.
 	merged.Kept = slices.DeleteFunc(merged.Kept, func(stored node.Stored) bool { return spent[stored.Entries[0].Owner] })
 	return merged
 }

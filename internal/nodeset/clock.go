@@ -24,7 +24,9 @@ func (s *Set) offset() time.Duration {
 			offsets = append(offsets, offset)
 		}
 	}
-	if len(offsets)%2 == 0 {
+	if len(offsets) < s.Majority() {
+		return 0 // These few may be the ones that are wrong.
+	} else if len(offsets)%2 == 0 {
 		offsets = append(offsets, 0)
 	}
 	slices.Sort(offsets)

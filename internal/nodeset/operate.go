@@ -42,7 +42,13 @@ func (s *Set) insist(ctx context.Context, change func(context.Context) error) er
 func (s *Set) Init(ctx context.Context, force bool) error {
 	listened := force
 	return s.insist(ctx, func(ctx context.Context) error {
-		stamps, failures, started := s.look(ctx, nil)
+		// A program that starts beside a node that is down has nothing to wait or to ask for.
+		stamps, failures, started := s.look(ctx, s.graceForLook)
+		if view := s.viewOf(stamps); !force && view.Quorum(view.Answered()&^view.Young()) {
+			return nil
+		} else if slices.Contains(failures, errStraggler) {
+			stamps, failures, started = s.look(ctx, nil)
+		}
 		if !listened && started && s.viewOf(stamps).Young() == s.All() {
 			listened = sleep(ctx, redialTime)
 			stamps, failures, _ = s.look(ctx, nil)
@@ -70,6 +76,12 @@ func (s *Set) init(ctx context.Context, stamps []node.Stamp) error {
 	}
 	if slices.ContainsFunc(stamps, told) {
 		return ErrRestarted
+	}
+	for i, stamp := range stamps {
+		// An earlier master, or a holder that has yet to notice, may still be running.
+		if stamp.Cause != node.Empty && stamp.Cause != node.Restart {
+			return fmt.Errorf("%s is not new: %w", s.Name(i), causes[stamp.Cause])
+		}
 	}
 	// Nothing has been granted under the guard that the nodes have so far.
 	view.Guard = roster.AnyGuard

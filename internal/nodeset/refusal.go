@@ -1,6 +1,7 @@
 package nodeset
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -49,6 +50,8 @@ type Refusal struct {
 	// Firm means that Answer's blocker came earlier, or has a majority. A full semaphore
 	// is not firm for that alone, since its other permits may be in a split.
 	Firm bool
+	// Straggler is how long a node may take whose answer could still win the round.
+	Straggler time.Duration
 	// Offer is the permit to ask for next, and Moves means that a majority has room there
 	// or at some other.
 	Offer int
@@ -171,6 +174,11 @@ func (r *Round) contention(blocked quorum.Set) Refusal {
 	}
 	if f.Firm = (r.Op.Permits == 0 || offers != 0) && r.agreeing(blocked, f.Answer).Len() >= s.Majority(); !f.Firm && behind != 0 {
 		f.Answer, f.Firm = r.commonest(behind), true
+	}
+	if r.verdict == quorum.Pending {
+		for i := range (s.All() &^ r.answered).Nodes() {
+			f.Straggler = max(f.Straggler, cmp.Or(s.nodes[i].RoundTrip(), stragglerGrace))
+		}
 	}
 	// A majority could say yes once the obstacles on all but the spare nodes have ended.
 	if slices.Sort(waits); len(waits) > 0 {

@@ -85,9 +85,7 @@ func (s *Set) exclusively(ctx context.Context, change func(context.Context) erro
 }
 
 func (s *Set) reseat(ctx context.Context) error {
-	stamps, _, _ := s.look(ctx, func(quorum.Set, time.Duration) time.Duration {
-		return min(stragglerGrace, s.config.Guard/8) + 2*s.RoundTrip()
-	})
+	stamps, _, _ := s.look(ctx, s.graceForLook)
 	view := s.viewOf(stamps)
 	core := view.Consent(view.Answered())
 	// Nodes that have no roster yet keep the guard that most of them have.
@@ -120,6 +118,10 @@ func (s *Set) ask(ctx context.Context, some quorum.Set, grace grace, call func(i
 	})
 	s.dropTwins(stamps, failures)
 	return stamps, failures
+}
+
+func (s *Set) graceForLook(quorum.Set, time.Duration) time.Duration {
+	return min(stragglerGrace, s.config.Guard/8) + 2*s.RoundTrip()
 }
 
 // look reads every node, and reports whether some server has only just started.

@@ -271,8 +271,8 @@ func (r *Round) Loss() Loss {
 	for i := range r.answered.Nodes() {
 		if a := r.answers[i]; a.Refused() && a.Placed && a.Blocker != node.Revoked {
 			contested = true
-		} else if a.Refused() {
-			lost++
+		} else if a.Refused() || (gone != 0 && r.Op.Kind == node.Renew && a.Token > 0 && !r.set.votes(a.Stamp)) {
+			lost++ // A young node that has just been given the entry had lost it too.
 		}
 	}
 	missing, limit := len(r.answers)-r.answered.Len(), r.set.spare()

@@ -51,7 +51,7 @@ const someStanding = "[|v|id|server|empty|01 5 {\"seats\":[{\"id\":\"id\"}]}\n|3
 func FuzzReplies(f *testing.F) {
 	for _, seed := range []string{
 		"9|" + someStanding + "|12|1", "9|0|12|1", "9|" + someStanding + "|12", "9|" + someStanding + "|12|1|1",
-		"9|" + someStanding + "|1|[|busy|who|label|5|2|1|1|]", "9|" + someStanding + "|1|[|failed|OOM x|]",
+		"9|" + someStanding + "|1|[|busy|who|label|5|2|1|1|0|]", "9|" + someStanding + "|1|[|failed|OOM x|]",
 		"9|" + someStanding + "|[|[|[|key||5|[|o:1.1|holds=1 h0=2 at=3|]|]|]|[|]|]",
 	} {
 		f.Add(seed)

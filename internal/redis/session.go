@@ -134,7 +134,7 @@ func (s *session) readAnswer(in *reader, op *node.Op, answer *node.Answer) {
 		} else if detail > 0 {
 			o.Offered, o.Offer = true, detail-1
 		}
-		o.Behind, o.Placed = in.flag(), in.flag()
+		o.Behind, o.Placed, o.Kept = in.flag(), in.flag(), in.flag()
 		answer.Obstacle = o
 	})
 }

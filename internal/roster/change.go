@@ -7,6 +7,9 @@ import (
 	"github.com/quorumlock/quorumlock/quorum"
 )
 
+// maxHeld is how many rosters may be settling before a client that has a quorum waits.
+const maxHeld = 8
+
 // A Change is a roster to propose.
 type Change struct {
 	Roster
@@ -70,7 +73,12 @@ func (v View) Plan(core quorum.Set, chance uint32) Change {
 			seats = seats[1:]
 		}
 	}
-	return v.change(next, chance)
+	change := v.change(next, chance)
+	// A node that forgets over and over would otherwise pile up rosters on the others.
+	if base.committed() && v.Quorum(answered&^v.Young()) && v.those(core, func(a Answer) bool { return len(a.Held()) >= maxHeld }) != 0 {
+		change.Needed = false
+	}
+	return change
 }
 
 // Resize returns the change that leaves exactly the nodes of target seated (R10).

@@ -58,6 +58,8 @@ type Refusal struct {
 	Polls bool
 	// RoundTrip is how long a majority takes to answer.
 	RoundTrip time.Duration
+	// Straggler is the same for a node whose answer is missing, and could still win the round.
+	Straggler time.Duration
 }
 
 // A Pace times the rounds of one lock call. Times count from the call's arrival.
@@ -100,6 +102,10 @@ func (p *Pace) Step(now time.Duration, r Refusal) (_ Action, until time.Duration
 	case !moves:
 		p.rounds++
 	}
+	// A blocker on a minority is in the way only if the other nodes have had their time.
+	if now-p.since < 2*r.Straggler && !moves {
+		r.Blocker = ""
+	}
 	switch sighted := p.sight(r.Blocker); {
 	case p.Tries && (sighted >= sightings || now >= maxTrying):
 		return GiveUp, 0
@@ -115,7 +121,7 @@ func (p *Pace) Step(now time.Duration, r Refusal) (_ Action, until time.Duration
 func (p *Pace) pause(r Refusal) time.Duration {
 	patience, limit := r.RoundTrip+minPatience, RefreshEvery
 	if r.Polls || p.Tries {
-		limit = max(MaxPoll, patience)
+		limit = max(MaxPoll, patience, 2*r.Straggler)
 	}
 	pause := limit
 	if r.Parts > 0 || limit < RefreshEvery {

@@ -106,6 +106,8 @@ func (p *player) step(args []string) string {
 			r.Messages = p.number(value)
 		case "left":
 			r.Left = p.duration(value)
+		case "straggler":
+			r.Straggler = p.duration(value)
 		case "blocker":
 			r.Blocker = value
 		default:

@@ -8,8 +8,9 @@ function commands.revoke(marker, key)
     error('the key was not written by this library, and is left alone', 0)
   end
   -- The tombstone goes in first, so that no failure leaves the key free.
-  local ttl = math.ceil(VOTING_AGE / 1000)
-  store(key, REVOKED, encodeEntry({ holds = '0', token = '0', at = nowMs, label = '' }), ttl)
+  local ttl, longest = math.ceil(VOTING_AGE / 1000), call('PTTL', key)
+  local tombstone = encodeEntry({ holds = '0', token = '0', at = nowMs, label = '' })
+  store(key, REVOKED, tombstone, ttl)
   local fields = call('HGETALL', key)
   for i = 1, #fields, 2 do
     local entry = decodeEntry(fields[i], fields[i + 1])
@@ -18,6 +19,11 @@ function commands.revoke(marker, key)
     end
     if fields[i] ~= REVOKED then
       call('HDEL', key, fields[i])
+    end
+    -- A node that misses this must not pass a kept entry on to those that join (R13).
+    if call('ZREM', KEPT, fields[i] .. '\n' .. key) == 1 then
+      store(RESERVED .. 'spent:' .. fields[i], REVOKED, tombstone, longest)
+      remember(RESERVED .. 'spent:' .. fields[i], REVOKED, longest)
     end
   end
   call('PEXPIRE', key, digits(ttl))

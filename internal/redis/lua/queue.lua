@@ -10,10 +10,9 @@ if not json then
   --include json
 end
 
+-- dropPlace reports whether the owner had a place.
 local function dropPlace(key, owner)
-  if call('ZREM', QUEUE .. key, owner) == 1 then
-    call('HDEL', PLACES .. key, owner)
-  end
+  return call('ZREM', QUEUE .. key, owner) == 1 and call('HDEL', PLACES .. key, owner) >= 0
 end
 
 -- placeAt returns the live place with the given rank and its owner, if there is one.
@@ -26,7 +25,7 @@ local function placeAt(key, rank)
     local record = call('HGET', PLACES .. key, owner)
     local place = record and json.decode(record)
     -- A place that ends too late was written before the clock was set back.
-    if place and place.expires > nowMs and (place.ends or 0) < nowMs + 2 * PLACE_LEASE then
+    if place and math.min(place.expires, place.yields or math.huge) > nowMs and (place.ends or 0) < nowMs + 2 * PLACE_LEASE then
       return place, owner
     end
     dropPlace(key, owner)
@@ -147,7 +146,7 @@ local function serve(key, proposal, taker)
       return room
     end
     local mayHave = not place.permit or not fits(key, room, place) or permitIsFree(key, place.permit)
-    if (place.yields and place.yields <= nowMs) or (place.token and not mayHave) then
+    if place.token and not mayHave then
       rank = rank + 1
     elseif not fits(key, room, place) then
       room.stopped, room.first, room.left = true, room.first or owner, room.left or place.expires - nowMs

@@ -71,7 +71,7 @@ local function obstacleTo(key, op)
   end
   if holder then
     obstacle.blocker, obstacle.label = holder.mode == 'shared' and 'readers' or holder.owner, holder.label
-    obstacle.left, obstacle.since = obstacle.left or holder.left, holder.at
+    obstacle.left, obstacle.since, obstacle.kept = obstacle.left or holder.left, holder.at, holder.holds == '0'
     -- Whoever is in the way of a lease has only part of the lock, and is asked to give it back.
     if op.ticket == 0 and op.places and ticketOf(holder.owner) then
       tell(holder.owner, { listens = true }, '')
@@ -123,8 +123,9 @@ local function enqueue(op, obstacles, vacate)
   call('HSET', MARKER, 'waiters_until_ms', digits(place.expires))
   for i, key in ipairs(op.keys) do
     place.yields = not obstacles[i] and yields or nil
-    addPlace(key, op.owner, place)
-    if place.yields and place.yields <= nowMs then
+    if not place.yields or place.yields > nowMs then
+      addPlace(key, op.owner, place)
+    elseif dropPlace(key, op.owner) then
       vacate(key)
     end
   end
@@ -143,7 +144,7 @@ local function refusalOf(op, obstacles, vacate)
   end
   return {
     obstacle.status, obstacle.blocker or '', string.sub(obstacle.label or '', #' label=' + 1), obstacle.left or 0,
-    obstacle.detail or 0, obstacle.behind and 1 or 0, placed and 1 or 0,
+    obstacle.detail or 0, obstacle.behind and 1 or 0, placed and 1 or 0, obstacle.kept and 1 or 0,
   }
 end
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"slices"
 	"testing"
 	"time"
 
@@ -31,6 +32,11 @@ func TestAttemptCancelledInFlightLeavesNoKeys(t *testing.T) {
 	t.Parallel()
 	b := start(t, 3)
 	client, links := b.linked()
+	// Every connection must be ready, or two nodes could grant before the third has the take.
+	eventually(t, "the client is seated", func() bool {
+		return !slices.ContainsFunc(status(t, client).Rosters, func(r redlock.Roster) bool { return !r.Committed }) &&
+			len(status(t, client).Rosters) > 1
+	})
 	links.Delay(0, time.Second)
 	w := await(t, client, name)
 	b.awaitCopies(name, 3)

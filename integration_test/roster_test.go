@@ -3,6 +3,7 @@ package integration_test
 import (
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -115,4 +116,19 @@ func TestMinimumHoldAndTicketOutliveARollingRestart(t *testing.T) {
 	require.NoError(t, err)
 	require.Greater(t, second.Token(), first.Token())
 	require.ErrorIs(t, errorOf(b.client().Resume(bounded(t), ticket)), redlock.ErrLost)
+}
+
+func TestMessagesComeBackAfterANodeHasCaughtUp(t *testing.T) {
+	t.Parallel()
+	b := start(t, 3, timing(brief/2))
+	client := b.client()
+	lock(t, client, name, redlock.WithFixedLease(time.Minute))
+	await(t, client, name, redlock.WithShared())
+	require.NoError(t, restart(b.Nodes[0]))
+	eventually(t, "the node has been seated", func() bool {
+		return strings.Count(chaostest.Do(t, b.Nodes[1], "HGET", "__redlock__:node", "rosters").Text, "\n") > 1
+	})
+	awaitSubscribers(t, b.Nodes[1], 1)
+	chaostest.Do(t, b.Nodes[1], "CLIENT", "KILL", "TYPE", "pubsub")
+	awaitSubscribers(t, b.Nodes[1], 1)
 }

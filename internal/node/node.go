@@ -241,7 +241,7 @@ func (n *Node) listen(ctx context.Context, s *session) {
 	}
 	pauses := newRedialBackOff()
 	for {
-		err := n.config.Transport.Listen(ctx, subscription)
+		err := n.config.Transport.Listen(ctx, s.conn, subscription)
 		if n.listening.Swap(false) {
 			n.config.Subscription.Ready()
 			pauses.Reset()

@@ -11,8 +11,9 @@ import (
 type Transport interface {
 	// Connect opens a connection, in bounded time.
 	Connect(ctx context.Context) (Conn, error)
-	// Listen opens a connection for messages, and returns when that or ctx ends.
-	Listen(ctx context.Context, subscription Subscription) error
+	// Listen opens a connection for the messages of the server that beside, which came
+	// from Connect, leads to. It returns when that connection or ctx ends.
+	Listen(ctx context.Context, beside Conn, subscription Subscription) error
 }
 
 // A Subscription is what a client listens for. Its functions must not block.

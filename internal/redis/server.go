@@ -21,8 +21,6 @@ type Server struct {
 	address Address
 	// peers are the Sentinels, or the members of the cluster, that are known so far.
 	peers peers
-	// current is the last connection for locks. Messages must come from its server.
-	current atomic.Pointer[master]
 }
 
 // A master is a connection to the server that stands for a node at present.
@@ -53,11 +51,16 @@ func (s *Server) Connect(ctx context.Context) (node.Conn, error) {
 	m.stall.suspect = func(stillStalled func() bool) { s.probe(m.conn, stillStalled) }
 	m.stall.mu.Unlock()
 	m.stall.setPeriod(s.address.callTimeout / stallChecks)
-	s.current.Store(m)
 	if m.mandate != nil {
-		return s.Open(m.mandate, m.dialect), nil
+		return connection{s.Open(m.mandate, m.dialect), m}, nil
 	}
-	return s.Open(m.conn, m.dialect), nil
+	return connection{s.Open(m.conn, m.dialect), m}, nil
+}
+
+// A connection remembers its server, which is where its messages must come from.
+type connection struct {
+	node.Conn
+	master *master
 }
 
 // probe tells a connection that has died silently from a server that has. It ends the
@@ -80,11 +83,8 @@ func (s *Server) probe(c *conn, stillStalled func() bool) {
 
 // Listen implements node.Transport. It never unsubscribes: rueidis panics if the PING
 // that it sends after UNSUBSCRIBE is answered with MISCONF.
-func (s *Server) Listen(ctx context.Context, subscription node.Subscription) error {
-	m := s.current.Load()
-	if m == nil {
-		return errClosed
-	}
+func (s *Server) Listen(ctx context.Context, beside node.Conn, subscription node.Subscription) error {
+	m := beside.(connection).master
 	c, err := open(ctx, m.address, func(options *rueidis.ClientOption) {
 		options.AlwaysPipelining = true // Its reader is what notices that the socket has closed.
 		options.Dialer.KeepAlive, options.ConnWriteTimeout = listenerPing, listenerPing

@@ -60,9 +60,9 @@ func (s *subject) listen() {
 	starting, started := context.WithCancelCause(s.t.Context())
 	var listening sync.WaitGroup
 	s.t.Cleanup(listening.Wait)
-	client := s.client
+	client, conn := s.client, s.conn
 	listening.Go(func() {
-		started(client.Listen(s.t.Context(), node.Subscription{
+		started(client.Listen(s.t.Context(), conn, node.Subscription{
 			Client: listener, Wanted: wanted, Ready: func() { started(nil) }, Deliver: func(m node.Message) { s.messages <- m },
 		}))
 	})

@@ -99,7 +99,7 @@ func (l *Link) dial(ctx context.Context) (*conn, error) {
 }
 
 // Listen implements node.Transport.
-func (l *Link) Listen(ctx context.Context, subscription node.Subscription) error {
+func (l *Link) Listen(ctx context.Context, _ node.Conn, subscription node.Subscription) error {
 	c, err := l.dial(ctx)
 	if err != nil {
 		return err

@@ -28,6 +28,7 @@ type Client struct {
 	lines    lines
 	watches  watches
 	watchdog *renewal.Watchdog
+	bundles  bundles
 	events   *events
 
 	// alive ends, with ErrClosed, when Close begins.
@@ -62,13 +63,13 @@ func start(config Config, members []nodeset.Member) *Client {
 		config: config,
 		born:   drift.Now(),
 		// Short enough that an owner usually stays in Redis's compact hash encoding.
-		id:       fmt.Sprintf("%.32s:%d:%.10s", host, os.Getpid(), rand.Text()),
-		watches:  watches{byKey: map[string]*watch{}},
-		watchdog: renewal.NewWatchdog(config.RestartGuard, config.LongHold),
-		events:   newEvents(config.Logger, config.Observer),
+		id:      fmt.Sprintf("%.32s:%d:%.10s", host, os.Getpid(), rand.Text()),
+		watches: watches{byKey: map[string]*watch{}},
+		events:  newEvents(config.Logger, config.Observer),
 	}
 	c.alive, c.stop = context.WithCancelCause(context.Background())
 	c.lines.open()
+	c.watchdog = renewal.NewWatchdog(config.RestartGuard, config.LongHold, c.bundles.flush)
 	c.nodes = nodeset.Start(nodeset.Config{
 		Client: c.id, Members: members, Guard: config.RestartGuard, NoGuard: config.UnsafeNoRestartGuard, ReadOnly: config.ReadOnly,
 		Recovered: c.watchdog.RepairAll, KeyChanged: c.watches.poke,

@@ -34,7 +34,11 @@ type confirmation struct {
 
 // Confirm implements renewal.Holder.
 func (h *hold) Confirm(round renewal.Round) {
-	h.confirm(round, nil)
+	if len(h.claim.Keys) == 1 && h.lacking() == 0 {
+		h.client.bundles.add(h, round)
+	} else {
+		h.confirm(round, nil)
+	}
 }
 
 func (h *hold) confirm(renewal renewal.Round, result chan error) {
@@ -100,11 +104,10 @@ func (h *hold) Trouble() error {
 
 // lacking returns the nodes that are not known to have the entry, with its token.
 func (h *hold) lacking() quorum.Set {
-	lacking := h.client.nodes.All() &^ h.claim.Held()
-	if won := h.won.Swap(nil); won != nil {
-		lacking |= won.Dissenting()
+	if won := h.won.Load(); won != nil && h.won.CompareAndSwap(won, nil) {
+		h.claim.Lacks(won.Dissenting())
 	}
-	return lacking
+	return h.client.nodes.All() &^ h.claim.Held()
 }
 
 // op returns an operation that keeps the lock for ttl, and for what is left of its minimum hold.

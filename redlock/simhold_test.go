@@ -132,7 +132,7 @@ func TestP11ValidityNeedsNoTimer(t *testing.T) {
 		first, second := w.grab(c, "x"), w.grab(c, "y").Context()
 		// As in a process that has just been resumed, no timer has fired.
 		c.watchdog.Stop()
-		c.watchdog = renewal.NewWatchdog(simGuard, time.Hour)
+		c.watchdog = renewal.NewWatchdog(simGuard, time.Hour, func() {})
 		w.pass(time.Until(first.Until()) - 1)
 		w.NoError(first.Err())
 		w.pass(1)

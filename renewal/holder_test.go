@@ -50,7 +50,7 @@ type bubble struct {
 func inBubble(t *testing.T, test func(*bubble)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		dog := renewal.NewWatchdog(guard, longHold)
+		dog := renewal.NewWatchdog(guard, longHold, func() {})
 		b := &bubble{T: t, dog: dog, stop: sync.OnceValue(dog.Stop), began: time.Now()}
 		defer b.stop()
 		test(b)

@@ -25,7 +25,8 @@ var (
 // held, often on the watchdog's goroutine, so they must not block.
 type Holder interface {
 	// Confirm asks the nodes to keep the lock for round.TTL, and those that lack it to
-	// restore it. Later it reports to round.Won or round.Failed, or ends the lease.
+	// restore it. Later it reports to round.Won or round.Failed, or ends the lease. It is
+	// called only on the watchdog's goroutine.
 	Confirm(round Round)
 	// Repair restores the lock, for ttl, on the nodes that lack it.
 	Repair(ttl time.Duration)

@@ -22,6 +22,7 @@ const (
 // A Watchdog visits each of its leases when something is due.
 type Watchdog struct {
 	guard, longHold time.Duration
+	flush           func()
 	stop, stopped   chan struct{}
 	repair          chan struct{}
 
@@ -33,11 +34,13 @@ type Watchdog struct {
 }
 
 // NewWatchdog starts a watchdog for nodes with the given restart guard. It warns
-// of leases that are held for longHold.
-func NewWatchdog(guard, longHold time.Duration) *Watchdog {
+// of leases that are held for longHold. It calls flush, on its own goroutine, after each
+// run of visits, so that holders can collect the rounds of one run and send them together.
+func NewWatchdog(guard, longHold time.Duration, flush func()) *Watchdog {
 	w := &Watchdog{
 		guard:    guard,
 		longHold: longHold,
+		flush:    flush,
 		stop:     make(chan struct{}),
 		stopped:  make(chan struct{}),
 		repair:   make(chan struct{}, 1),
@@ -114,9 +117,11 @@ func (w *Watchdog) run() {
 		for l, visits := w.due(tick), 1; l != nil; l, visits = w.due(tick), visits+1 {
 			l.visit(tick)
 			if visits%maxVisits == 0 {
+				w.flush()
 				tick = w.tickAfter(tick)
 			}
 		}
+		w.flush()
 	}
 }
 

@@ -28,14 +28,28 @@ type Claim struct {
 	// Owner comes from NewOwner, and is never used for a second Claim.
 	Owner string
 	Keys  []string
+	// Owners, if set, has one for each of Keys, in the place of Owner. See NewBundle.
+	Owners []string
 
 	ended atomic.Bool
-	// Each node changes only its own bit of these sets, under its own lock.
+	// Each node changes its own bit of these sets, under its own lock. Granted and Lacks
+	// change held too, which decides nothing but what is sent next.
 	sent   atomic.Uint32 // may have the claim
 	held   atomic.Uint32 // last said that it has the entry; a subset of sent
 	flying atomic.Uint32 // has yet to answer a take
 	// renewing and restoring have a routine Renew or Restore that is still unsent.
 	renewing, restoring atomic.Uint32
+}
+
+// NewBundle returns a claim that stands for several, each with one key, that all nodes
+// have. It serves only to renew them as one, and is Gone if any of them is.
+func NewBundle(claims []*Claim) *Claim {
+	bundle := &Claim{Keys: make([]string, len(claims)), Owners: make([]string, len(claims))}
+	for i, claim := range claims {
+		bundle.Keys[i], bundle.Owners[i] = claim.Keys[0], claim.Owner
+	}
+	bundle.sent.Store(^uint32(0))
+	return bundle
 }
 
 // End drops the claim's unsent operations. It must precede the Release, which then
@@ -52,6 +66,11 @@ func (c *Claim) Held() quorum.Set {
 // Granted records that a node has turned the claim's place into an entry.
 func (c *Claim) Granted(node int) {
 	c.held.Or(uint32(quorum.Only(node)))
+}
+
+// Lacks records that what some nodes have of the claim needs to be restored.
+func (c *Claim) Lacks(nodes quorum.Set) {
+	c.held.And(^uint32(nodes))
 }
 
 // A Kind is what an operation does.

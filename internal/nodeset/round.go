@@ -238,7 +238,7 @@ func (r *Round) Result() Result {
 func (r *Round) Dissenting() quorum.Set {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.set.All() &^ r.recording(r.token)
+	return r.having(node.Done) &^ r.recording(r.token)
 }
 
 func (r *Round) recording(token int64) (nodes quorum.Set) {

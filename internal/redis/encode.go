@@ -98,16 +98,20 @@ func (b *batch) putGroups(ops []*node.Op) {
 		if isPlainRelease(op) {
 			continue
 		}
-		if first == nil || len(op.Claim.Keys) != len(first.Claim.Keys) || op.Terms != first.Terms {
+		if first == nil || width(op) != width(first) || op.Terms != first.Terms {
 			b.endGroup(first, header, count)
 			first, header, count = op, len(b.args), 0
-			b.startGroup(op.Terms, len(op.Claim.Keys))
+			b.startGroup(op.Terms, width(op))
 		}
 		b.putOp(op)
-		count++
+		count += parts(op)
 	}
 	b.endGroup(first, header, count)
 }
+
+// parts is how many operations the script sees in op, and width how many keys each has.
+func parts(op *node.Op) int { return max(len(op.Claim.Owners), 1) }
+func width(op *node.Op) int { return len(op.Claim.Keys) / parts(op) }
 
 // putBurials adds a group that closes the lost sessions for d.
 func (b *batch) putBurials(lost []lostSession, d time.Duration) {
@@ -158,6 +162,12 @@ func (b *batch) endGroup(first *node.Op, header, count int) {
 
 // putOp writes what readOp in jobs.lua reads.
 func (b *batch) putOp(op *node.Op) {
+	if op.Claim.Owners != nil {
+		for i, owner := range op.Claim.Owners {
+			b.put(owner, b.namespace+op.Claim.Keys[i])
+		}
+		return
+	}
 	if b.put(op.Claim.Owner); op.Kind != node.Renew {
 		b.put(b.digits(op.Token))
 	}

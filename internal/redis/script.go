@@ -4,10 +4,12 @@
 package redis
 
 import (
+	"cmp"
 	"crypto/sha1"
 	"embed"
 	"encoding/hex"
-	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -59,40 +61,54 @@ type Script struct {
 	Source, SHA, Key string
 }
 
-// scripts are a pair for one policy and dialect. Those are compiled in as constants,
-// so that no call has to send or parse them.
+// scripts are a pair for one policy and dialect.
 type scripts struct {
 	batch, admin *Script
 }
 
-// scriptCache is by the constants' text. A process uses few, however many clients it has.
+type variant struct {
+	Policy
+	Dialect
+}
+
+// scriptCache holds few variants, however many clients a process has.
 var scriptCache = struct {
 	sync.Mutex
-	byConstants map[string]scripts
-}{byConstants: map[string]scripts{}}
+	byVariant map[variant]scripts
+}{byVariant: map[variant]scripts{}}
 
-// The first line is for Dragonfly, which otherwise refuses keys that were not declared.
-const constants = `--!df flags=allow-undeclared-keys
-local RESERVED, MARKER, FENCE, QUEUE, WAKE = '%[1]s', '%[1]snode', '%[1]sfence', '%[1]squeue:', '%[2]s'
-local GUARD, VOTING_AGE, MAX_LEAD, PLACE_LEASE = '%d', %d, %d, %d
-local DATABASE, CLUSTER, IGNORE_EVICTION, TRUST_MARKER, READ_ONLY = '%d', %t, %t, %t, %t
-local EPOCH = '%s'
-`
+// header is for Dragonfly, which otherwise refuses keys that were not declared.
+const header = "--!df flags=allow-undeclared-keys\n"
 
+var constantName = regexp.MustCompile(`\b[A-Z][A-Z_]+\b`)
+
+// scriptsFor writes the policy and the dialect into the scripts, as the literals that
+// some names stand for. So no call has to send them, and no function to capture them.
 func scriptsFor(p Policy, d Dialect) scripts {
-	reserved := d.namespace() + node.Reserved
-	head := fmt.Sprintf(constants, reserved, d.Channel(""),
-		drift.Milliseconds(p.Guard), drift.Outlast(p.Guard+d.Overlap).Microseconds()+1, p.Guard.Microseconds()/2, node.PlaceLease.Milliseconds(),
-		d.Database, d.Tag != "", p.IgnoreEviction, p.TrustMarker, p.ReadOnly, d.Epoch)
 	scriptCache.Lock()
 	defer scriptCache.Unlock()
-	pair, known := scriptCache.byConstants[head]
-	if !known {
-		pair = scripts{newScript(head+expand("batch"), reserved+"node"), newScript(head+expand("admin"), reserved+"node")}
-		// Each failover brings a new epoch, so those would pile up.
-		if d.Epoch == "" {
-			scriptCache.byConstants[head] = pair
-		}
+	if pair, known := scriptCache.byVariant[variant{p, d}]; known {
+		return pair
+	}
+	reserved, number := d.namespace()+node.Reserved, func(n int64) string { return strconv.FormatInt(n, 10) }
+	literals := map[string]string{
+		"RESERVED": strconv.Quote(reserved), "MARKER": strconv.Quote(reserved + "node"), "FENCE": strconv.Quote(reserved + "fence"),
+		"QUEUE": strconv.Quote(reserved + "queue:"), "WAKE": strconv.Quote(d.Channel("")),
+		"DATABASE": strconv.Quote(strconv.Itoa(d.Database)), "EPOCH": strconv.Quote(d.Epoch), "CLUSTER": strconv.FormatBool(d.Tag != ""),
+		// GUARD and PLACE_LEASE are in milliseconds, and the other two in microseconds.
+		"GUARD": strconv.Quote(number(drift.Milliseconds(p.Guard))), "PLACE_LEASE": number(node.PlaceLease.Milliseconds()),
+		"VOTING_AGE": number(drift.Outlast(p.Guard+d.Overlap).Microseconds() + 1), "MAX_LEAD": number(p.Guard.Microseconds() / 2),
+		"IGNORE_EVICTION": strconv.FormatBool(p.IgnoreEviction), "TRUST_MARKER": strconv.FormatBool(p.TrustMarker),
+		"READ_ONLY": strconv.FormatBool(p.ReadOnly), "GROUP_HEADER": number(groupHeader),
+	}
+	build := func(name string) *Script {
+		source := constantName.ReplaceAllStringFunc(expand(name), func(word string) string { return cmp.Or(literals[word], word) })
+		return newScript(header+source, reserved+"node")
+	}
+	pair := scripts{build("batch"), build("admin")}
+	// Each failover brings a new epoch, so those would pile up.
+	if d.Epoch == "" {
+		scriptCache.byVariant[variant{p, d}] = pair
 	}
 	return pair
 }

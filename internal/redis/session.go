@@ -91,8 +91,15 @@ func (s *session) runOnce(ops []*node.Op, answers []node.Answer, clock time.Time
 	}
 	for _, plain := range [...]bool{true, false} {
 		for i, op := range ops {
-			if isPlainRelease(op) == plain {
-				s.readAnswer(&in, op, &answers[i])
+			if isPlainRelease(op) != plain {
+				continue
+			}
+			s.readAnswer(&in, op, &answers[i])
+			for range parts(op) - 1 {
+				var part node.Answer
+				if s.readAnswer(&in, op, &part); part.Status != node.Done {
+					answers[i] = part
+				}
 			}
 		}
 	}

@@ -12,15 +12,14 @@
 -- an answer for each operation.
 --
 -- Redis defines a script's functions anew for each call. So this file serves only
--- what a free lock needs, and loads the rest when some operation calls for it.
+-- what a free lock needs, and loads the rest when some operation calls for it. Its two
+-- functions capture no variable, which would cost an allocation each.
 -- Keys are not declared in KEYS, where one that the ACL forbids would fail them all.
-
-local ARGV, call, try, tonumber, type = ARGV, redis.call, redis.pcall, tonumber, type
-local GROUP_HEADER, AUDIT_EVERY = 5, 100000
 
 -- enter reads the clock, and makes sure that the marker tells the truth (P1). It
 -- returns the time, the stamp, and the standing unless the client knows it.
 local function enter(known, veteran)
+  local AUDIT_EVERY, call, try = 100000, redis.call, redis.pcall
   local clock = call('TIME')
   local now = clock[1] * 1000000 + clock[2]
   local marker = call('HMGET', MARKER, 'stamp', 'audited_us', 'witness', 'evicts')
@@ -48,6 +47,7 @@ end
 -- contended runs the operations that need more than a free key, and then passes on
 -- the keys that were vacated.
 local function contended(now, stamp, jobs, vacated, reply)
+  local ARGV, call, try, tonumber, type = ARGV, redis.call, redis.pcall, tonumber, type
   --include text
   --include hash
   --include entry
@@ -58,8 +58,10 @@ local function contended(now, stamp, jobs, vacated, reply)
   runJobs(jobs, vacated, reply)
 end
 
+local ARGV, call, try, tonumber, type = ARGV, redis.call, redis.pcall, tonumber, type
 local lastRelease = 1 + ARGV[1]
-local reply, answers, now, stamp, connection = { 0, 0 }, 2, nil, nil, nil
+-- The nils give a table room for a small batch, so that it need not grow.
+local reply, answers, now, stamp, connection = { 0, 0, nil, nil }, 2, nil, nil, nil
 if ARGV[lastRelease + 1] then
   local deadline = ARGV[lastRelease + 2]
   local standing
@@ -73,11 +75,11 @@ end
 
 -- If none of the keys in `probes` exists, then no take meets a holder, and nobody
 -- waits for or watches any of the batch's locks.
-local probes, probed = { connection }, connection and 1 or 0
+local probes, probed = { connection, nil, nil, nil }, connection and 1 or 0
 for at = 2, lastRelease, 3 do
   local key = ARGV[at + 2]
   local removed = try('HDEL', key, ARGV[at])
-  if type(removed) == 'table' then
+  if removed ~= 1 and removed ~= 0 then
     -- A replica refuses the whole call, which sends the client in search of the master.
     if string.find(removed.err, 'READONLY', 1, true) then
       return removed
@@ -89,7 +91,7 @@ for at = 2, lastRelease, 3 do
 end
 
 local firstGroup, last = lastRelease + 5, #ARGV
-local buckets, takes, group = {}, 0, firstGroup
+local buckets, takes, group = connection and { nil, nil }, 0, firstGroup
 while group <= last do
   local following = group + GROUP_HEADER + ARGV[group + 1]
   if ARGV[group] == 'plain' then
@@ -103,7 +105,7 @@ while group <= last do
   group = following
 end
 
-local quiet = try('EXISTS', unpack(probes)) == 0
+local quiet = try('EXISTS', unpack(probes, 1, probed)) == 0
 if not quiet and connection and call('EXISTS', connection) == 1 then
   return { err = 'CLOSED the client has given up on this connection' }
 end
@@ -124,7 +126,7 @@ end
 -- one has met: what was read of such a bucket, or of its keys, may be out of date.
 local fences, used, raised, raises, entryEnd
 if takes > 0 then
-  fences, used, raised, raises = call('HMGET', FENCE, unpack(buckets)), {}, {}, 0
+  fences, used, raised, raises = call('HMGET', FENCE, unpack(buckets, 1, takes)), {}, { nil, nil }, 0
   entryEnd = string.format(' at=%.0f', (now - now % 1000) / 1000)
 end
 takes, group = 0, firstGroup
@@ -164,7 +166,7 @@ while group <= last do
   group = following
 end
 if raises and raises > 0 then
-  local written = try('HSET', FENCE, unpack(raised))
+  local written = try('HSET', FENCE, unpack(raised, 1, raises))
   if type(written) == 'table' then
     for i = 3, answers do
       reply[i] = { 'failed', written.err }

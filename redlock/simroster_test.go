@@ -211,3 +211,12 @@ func TestR12InitRefusesAPromotedReplicaAndIgnoresANodeThatIsDown(t *testing.T) {
 		w.NoError(w.client().Init(w.ctx))
 	})
 }
+
+func TestR5OneClientOfAFleetMakesTheChangeThatAllSeeTheNeedFor(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		w.nodes[0].Restart()
+		status, err := w.fleet(30, jittery(2*ms))[0].Status(w.ctx)
+		w.NoError(err)
+		w.Len(status.Rosters, 2)
+	})
+}

@@ -1,6 +1,7 @@
 package nodeset
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -99,11 +100,27 @@ func (s *Set) reseat(ctx context.Context) error {
 	if core == 0 || (!change.Needed && otherGuard == 0) || view.Answered().Len()-otherGuard < s.Majority() && view.Founding() {
 		return nil
 	}
+	if err := s.volunteer(ctx, stamps, core); err != nil {
+		return err
+	}
 	if _, consented, err := s.propose(ctx, stamps, change, view.Guard); err != nil || !consented {
 		return errors.Join(err, errOvertaken)
 	}
 	s.commit(ctx, stamps, change, 0)
 	return nil
+}
+
+// volunteer has one node choose among the clients that all see the same need. Safety does
+// not rest on that, but a fleet would otherwise bury the nodes in competing proposals.
+func (s *Set) volunteer(ctx context.Context, stamps []node.Stamp, core quorum.Set) error {
+	judge := slices.MinFunc(slices.Collect(core.Nodes()), func(a, b int) int { return cmp.Compare(stamps[a].ID, stamps[b].ID) })
+	return s.nodes[judge].Borrow(ctx, func(conn node.Conn) error {
+		chosen, err := conn.Volunteer(s.config.Client, min(maxStagger, s.config.Guard/16)+8*s.RoundTrip())
+		if err == nil && !chosen {
+			return &node.RefusedError{Cause: errOvertaken.Error()}
+		}
+		return err
+	})
 }
 
 // ask runs call on the connections that the locks use, so that a change is about the

@@ -20,6 +20,13 @@ func (s *session) Look() (stamp node.Stamp, uptime time.Duration, err error) {
 	return stamp, uptime, err
 }
 
+// Volunteer implements node.Conn.
+func (s *session) Volunteer(client string, d time.Duration) (chosen bool, err error) {
+	ttl := strconv.FormatInt(drift.Milliseconds(d), 10)
+	_, err = s.command(func(in *reader, _ node.Stamp) { chosen = in.flag() }, "volunteer", client, ttl)
+	return chosen, err
+}
+
 // Propose implements node.Conn.
 func (s *session) Propose(id string, r roster.Roster) (node.Stamp, error) {
 	return s.command(ignore, "propose", id, string(r.Number), encodeRoster(r))

@@ -32,6 +32,17 @@ function commands.look()
   return not TRUST_MARKER and tonumber(info('server')('uptime_in_seconds') or -1) or -1
 end
 
+-- volunteer answers 1 unless another client has done so within its own ttl.
+function commands.volunteer(_, client, ttl)
+  local key = RESERVED .. 'volunteer'
+  if (call('HGET', key, 'client') or client) ~= client then
+    return 0
+  end
+  call('HDEL', key, 'client') -- A node that is out of memory allows any write after this.
+  store(key, 'client', client, tonumber(ttl), true)
+  return 1
+end
+
 function commands.propose(marker, id, number, seats)
   local rosters = parseRosters(marker.rosters)
   local highest = rosters[#rosters]

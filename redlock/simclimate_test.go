@@ -124,7 +124,8 @@ func (s *storm) atRandom(ctx context.Context, families ...func(client int) []fau
 func (s *storm) oneAtATime(ctx context.Context) {
 	d, guard := s.dice, s.config.RestartGuard
 	for doze(ctx, d.upTo(time.Second)) {
-		targets, lasts, recovery := d.Perm(len(s.nodes))[:len(s.nodes)/2], d.upTo(3*sim.Timeout), sim.Timeout+time.Second
+		// To recover, a client waits out a call, and then connects to what may be its slowest node.
+		targets, lasts, recovery := d.Perm(len(s.nodes))[:len(s.nodes)/2], d.upTo(3*sim.Timeout), sim.Timeout+2*time.Second
 		f := oneOf(d, append(s.linkFaults(d.IntN(len(s.clients))), s.nodeFaults(0)[0])...)
 		if d.oneIn(4) {
 			recovery += guard + guard/8

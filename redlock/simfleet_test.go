@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quorumlock/quorumlock/internal/node"
 	"github.com/quorumlock/quorumlock/internal/sim"
 )
 
@@ -257,5 +258,29 @@ func TestP10AHolderGetsBackANodeThatAWaiterHasTaken(t *testing.T) {
 		w.nodes[0].Kill()
 		w.pass(2 * simTTL)
 		w.NoError(lease.Err())
+	})
+}
+
+func TestP16OnlyTheNextInLineLooksWhetherATurnHasLapsed(t *testing.T) {
+	const crowd = 40
+	inWorld(t, 1, func(w *world) {
+		clients := w.fleet(crowd+1, steady(hop))
+		held := w.grab(clients[0], "x")
+		ctx, stop := context.WithCancel(w.ctx)
+		var waiters sync.WaitGroup
+		defer waiters.Wait()
+		defer stop()
+		// The first waiter is summoned but slow to come, and the others queue behind it.
+		waiters.Go(func() { _, _ = clients[1].LockAll(ctx, []string{"x", "y"}) })
+		w.pass(10 * ms)
+		clients[1].route(sim.Steady(time.Second), 0)
+		w.NoError(held.Unlock(w.ctx))
+		before := len(w.executed(0, node.Take))
+		for _, c := range clients[2:] {
+			waiters.Go(func() { _, _ = c.Lock(ctx, "x") })
+			w.pass(ms)
+		}
+		w.pass(500 * ms)
+		w.Less(len(w.executed(0, node.Take))-before, crowd+crowd/4)
 	})
 }

@@ -139,8 +139,8 @@ end
 -- first place that is still in the way, and `stopped` says that it found no room.
 local function serve(key, proposal, taker)
   local room, rank = roomOf(key), 0
-  -- Only a try cares who waits for a lock that has no room at all.
-  while room.mode ~= 'exclusive' or (taker and taker.tries) do
+  -- Only a try cares who waits for a lock that is held exclusively.
+  while room.mode ~= 'exclusive' or (taker and (taker.tries or room.promised > 0)) do
     local place, owner = placeAt(key, rank)
     if not place or (taker and (owner == taker.owner or earlier(taker.ticket, taker.owner, tonumber(place.ticket), owner))) then
       return room
@@ -149,7 +149,8 @@ local function serve(key, proposal, taker)
     if place.token and not mayHave then
       rank = rank + 1
     elseif not fits(key, room, place) then
-      room.stopped, room.first, room.left = true, room.first or owner, room.left or place.expires - nowMs
+      -- Only the next in line is told when a turn lapses. Otherwise the whole queue would come to look.
+      room.stopped, room.first, room.left = true, room.first or owner, place.expires - nowMs
       return room
     elseif place.bucket and mayHave then
       grant(key, room, owner, place, proposal)

@@ -109,7 +109,7 @@ func (n *Node) send(s *session) {
 	}
 }
 
-// next waits for work and counts it as a call. It reports false when s is over.
+// next waits for work and counts it as a call. It reports false when the sender is to end.
 // After a crowded batch it first lets the callers that are ready to run join a small one.
 func (n *Node) next(s *session, batch, unsent []parcel, crowded bool) (_, _ []parcel, _ bool) {
 	n.mu.Lock()
@@ -122,7 +122,14 @@ func (n *Node) next(s *session, batch, unsent []parcel, crowded bool) (_, _ []pa
 			n.mu.Lock()
 			continue
 		}
-		if window := n.timing.window(); s.calls+n.borrowers < window {
+		window := n.timing.window()
+		if s.senders > window {
+			// The link is near again. Another sender takes this one's work, or leaves too.
+			s.senders--
+			n.work.Signal()
+			break
+		}
+		if s.calls+n.borrowers < window {
 			batch, unsent = n.outbox.pack(batch, unsent)
 			if len(batch)+len(unsent) > 0 || s.touch {
 				s.touch = s.touch && !isCall(batch, unsent)

@@ -80,7 +80,7 @@ func TestFormat1IsObeyed(t *testing.T) {
 		release(web+"1", "stock").gets(done),
 	)
 	s.told("c:1")
-	s.run(take(e, "stock").gets(queued("c:1").lasting(hour)), release("c:1", "stock").gets(gone), take(e, "stock").gets(queued("db:7:mnopqrstuvwx:9").lasting(4*hour)))
+	s.run(take(e, "stock").gets(queued("c:1").lasting(4*hour)), release("c:1", "stock").gets(gone), take(e, "stock").gets(queued("db:7:mnopqrstuvwx:9").lasting(4*hour)))
 }
 
 func TestFormat1IsShownWhole(t *testing.T) {

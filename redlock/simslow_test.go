@@ -48,6 +48,7 @@ func TestRenewalsDoNotPileUpForASlowNode(t *testing.T) {
 		c := w.client()
 		lease, err := c.LockAll(w.ctx, manyNames(0))
 		w.NoError(err)
+		w.pass(ms) // The grant did not wait for the last node's answer.
 		w.nodes[2].Freeze()
 		w.NoError(lease.Verify(w.ctx)) // occupies the node's one call
 		before := heap()

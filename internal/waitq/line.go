@@ -8,7 +8,8 @@ import "math"
 const (
 	// openWindow is how many readers may ask at once, until the nodes refuse one.
 	openWindow = 256
-	// narrowWindow is how many may from then on. Each of them costs the nodes a place.
+	// narrowWindow is how many readers, or waiters for a permit, may ask after a refusal.
+	// Each of them costs the nodes a place, which every later take has to pass.
 	narrowWindow = 16
 )
 
@@ -114,7 +115,7 @@ func (l *Line[T]) Step(event Event, w *Waiter[T], turns []*Waiter[T]) []*Waiter[
 		l.move(w, Trying)
 		turns = append(turns, w)
 	case Refused:
-		if l.capacity == math.MaxInt {
+		if l.capacity > narrowWindow {
 			l.window = narrowWindow
 		}
 	case Granted:

@@ -10,20 +10,49 @@ if not json then
   --include json
 end
 
+-- Each take of a batch goes past the same first places, so they are read once. By key,
+-- `fronts` has the first owners and `places` their takes, until those change.
+local fronts, places = {}, {}
+
+local function forgetPlace(key, owner)
+  fronts[key] = nil
+  if places[key] then
+    places[key][owner] = nil
+  end
+end
+
 -- dropPlace reports whether the owner had a place.
 local function dropPlace(key, owner)
-  return call('ZREM', QUEUE .. key, owner) == 1 and call('HDEL', PLACES .. key, owner) >= 0
+  if call('ZREM', QUEUE .. key, owner) == 0 then
+    return false
+  end
+  forgetPlace(key, owner)
+  return call('HDEL', PLACES .. key, owner) >= 0
+end
+
+local function ownerAt(key, rank)
+  local front = fronts[key]
+  if not front or rank > front.last then
+    front = call('ZRANGE', QUEUE .. key, '0', digits(8 * rank))
+    fronts[key], front.last = front, 8 * rank
+  end
+  return front[rank + 1]
 end
 
 -- placeAt returns the live place with the given rank and its owner, if there is one.
 local function placeAt(key, rank)
   while true do
-    local owner = call('ZRANGE', QUEUE .. key, digits(rank), digits(rank))[1]
+    local owner = ownerAt(key, rank)
     if not owner or owner == WATCHED then
       return nil
     end
-    local record = call('HGET', PLACES .. key, owner)
-    local place = record and json.decode(record)
+    places[key] = places[key] or {}
+    local place = places[key][owner]
+    if not place then
+      local record = call('HGET', PLACES .. key, owner)
+      place = record and json.decode(record)
+      places[key][owner] = place
+    end
     -- A place that ends too late was written before the clock was set back.
     if place and math.min(place.expires, place.yields or math.huge) > nowMs and (place.ends or 0) < nowMs + 2 * PLACE_LEASE then
       return place, owner
@@ -145,7 +174,8 @@ local function serve(key, proposal, taker)
     if not place or (taker and (owner == taker.owner or earlier(taker.ticket, taker.owner, tonumber(place.ticket), owner))) then
       return room
     end
-    local mayHave = not place.permit or not fits(key, room, place) or permitIsFree(key, place.permit)
+    local mayHave = not place.permit or not fits(key, room, place)
+      or (not (room.mode and semaphoreOf(key, place.permits)[place.permit]) and permitIsFree(key, place.permit))
     if place.token and not mayHave then
       rank = rank + 1
     elseif not fits(key, room, place) then

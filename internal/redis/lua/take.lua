@@ -31,10 +31,10 @@ local function behind(key, room, op)
       count(holders[permit].owner)
     end
   end
-  local places = room.first and call('ZRANGE', QUEUE .. key, 0, 2 * op.permits, 'WITHSCORES') or {}
-  for i = 1, #places, 2 do
-    if earlier(tonumber(places[i + 1]), places[i], op.ticket, op.owner) then
-      count(places[i])
+  local queue = room.first and call('ZRANGE', QUEUE .. key, 0, 2 * op.permits, 'WITHSCORES') or {}
+  for i = 1, #queue, 2 do
+    if earlier(tonumber(queue[i + 1]), queue[i], op.ticket, op.owner) then
+      count(queue[i])
     end
   end
   return ahead >= op.permits
@@ -102,6 +102,7 @@ end
 local function addPlace(key, owner, place)
   store(PLACES .. key, owner, json.encode(place), PLACE_LEASE, true)
   call('ZADD', QUEUE .. key, place.ticket, owner)
+  forgetPlace(key, owner)
   if lastAtLeast(QUEUE .. key, PLACE_LEASE) ~= 1 then
     dropPlace(key, owner)
   end

@@ -3,8 +3,8 @@ package integration_test
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 

@@ -10,13 +10,11 @@ import (
 // This file ends a lock call on time, and with a reason that is true.
 
 const (
-	// minSilence, and a few round trips, is how long the nodes must have been silent
+	// minSilence, and three round trips, is how long the nodes must have been silent
 	// before a call blames them. A shorter wait lasts that long if it has no answer.
 	minSilence = 100 * time.Millisecond
-	// firstSilence is the same for a client that may still be connecting.
-	firstSilence = time.Second
-	// maxOverdue is how many rounds a short wait sees through: a take, and one to settle its token.
-	maxOverdue = 2
+	// maxSilence bounds that time. A client that may still be connecting gets all of it.
+	maxSilence = time.Second
 )
 
 // await waits for news, or for d if that is positive, and reports whether d has passed.
@@ -40,10 +38,7 @@ func (w *waiter) await(ctx context.Context, news <-chan struct{}, d time.Duratio
 		return true, nil
 	case <-expired:
 		reason, blameIn := w.why()
-		if reason == nil && w.overdue == maxOverdue {
-			reason = w.client.nodes.Silence()
-		}
-		w.overdue++
+		w.overdue = true
 		w.expired.Reset(blameIn)
 		return false, reason
 	case <-ctx.Done():
@@ -57,16 +52,20 @@ func (w *waiter) await(ctx context.Context, news <-chan struct{}, d time.Duratio
 // why returns the reason for waiting. There is none while the first answer may still be
 // on its way; then it returns how soon the nodes can be blamed for their silence.
 func (w *waiter) why() (reason error, blameIn time.Duration) { //nolint:revive,staticcheck // The error is the result.
-	asked, reason := w.arrived, error(nil)
-	if w.seat != nil {
-		asked, reason = w.client.lines.reason(w.seat)
-	}
 	if w.reason != nil {
 		return w.reason, 0
-	} else if reason != nil {
-		return reason, 0
 	}
-	if w.claim != nil {
+	// All the rounds of a first attempt share one allowance, which counts from the arrival.
+	asked, parked := w.arrived, w.seat != nil && w.seat.parked
+	if w.seat != nil {
+		lineAsked, reason := w.client.lines.reason(w.seat)
+		if reason != nil {
+			return reason, 0
+		} else if parked {
+			asked = lineAsked
+		}
+	}
+	if parked && w.claim != nil {
 		asked = w.start
 	}
 	if blameIn = w.silence() - drift.Now().Since(asked); blameIn <= 0 {
@@ -75,7 +74,7 @@ func (w *waiter) why() (reason error, blameIn time.Duration) { //nolint:revive,s
 		}
 		return w.client.nodes.Silence(), 0
 	}
-	if w.seat != nil && w.seat.parked {
+	if parked {
 		return errQueuedHere, 0
 	}
 	if w.claim != nil {
@@ -87,11 +86,12 @@ func (w *waiter) why() (reason error, blameIn time.Duration) { //nolint:revive,s
 	return nil, blameIn
 }
 
+// silence is how long the nodes may take to answer this call.
 func (w *waiter) silence() time.Duration {
-	if c := w.client; !c.nodes.Reached() || w.arrived.Since(c.born) < firstSilence {
-		return firstSilence
+	if c := w.client; !c.nodes.Reached() || w.arrived.Since(c.born) < maxSilence {
+		return maxSilence
 	}
-	return minSilence + 3*w.client.nodes.LongestTrip()
+	return min(minSilence+3*w.client.nodes.LongestTrip(), maxSilence)
 }
 
 // patience is how much longer the call may take for the sake of a minimum hold.
@@ -99,5 +99,5 @@ func (w *waiter) patience() time.Duration {
 	if w.request.wait == 0 {
 		return w.request.ttl
 	}
-	return max(w.request.wait-drift.Now().Since(w.arrived), w.silence())
+	return max(w.request.wait, w.silence()) - drift.Now().Since(w.arrived)
 }

@@ -156,7 +156,7 @@ func (c *Client) campaign(ctx context.Context, r *request, led bool) (*Lease, er
 		backoff.WithInitialInterval(maxCampaignPause/16), backoff.WithMaxInterval(maxCampaignPause), backoff.WithMaxElapsedTime(0))
 	for began := time.Now(); ; {
 		lease, err := c.lock(ctx, r)
-		established := led || time.Since(began) > firstSilence
+		established := led || time.Since(began) > maxSilence
 		curable := errors.Is(err, ErrNoQuorum) || errors.Is(err, ErrOverloaded) || (errors.Is(err, ErrInvalid) && established)
 		if !curable || !c.nodes.Reached() || c.config.ReadOnly || ctx.Err() != nil || (r.lifetime != nil && r.lifetime.Err() != nil) {
 			return lease, err

@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -34,8 +33,6 @@ type storm struct {
 	weather [][]sim.Route // by client and node
 	saved   []sim.Snapshot
 	undoing sync.WaitGroup
-	// lagged means that round trips may have taken seconds.
-	lagged atomic.Bool
 
 	mu      sync.Mutex
 	history history.History
@@ -68,7 +65,6 @@ func newStorm(t *testing.T, seed uint64, climate *climate, unprotected bool) *st
 		s.saved = append(s.saved, n.Snapshot())
 	}
 	weather := sim.Weather{Trouble: oneOf(d, climate.troubles...), Lag: 2 * max(guard, sim.Timeout), Once: climate.tidy}
-	s.lagged.Store(weather.Trouble > 0)
 	slow := d.IntN(2 * len(s.first)) // is no node in half of the storms
 	for client := range 2 + d.IntN(2) {
 		list := s.first
@@ -118,7 +114,6 @@ type fault struct {
 
 // inflict applies f to targets, and has it undone after d or by the end of ctx.
 func (s *storm) inflict(ctx context.Context, f fault, targets []int, d time.Duration) {
-	s.lagged.CompareAndSwap(false, f.name == "starve" || f.name == "freeze")
 	record := history.Fault{Kind: f.name, Start: s.now(), End: s.now()}
 	for _, i := range targets {
 		f.do(i)

@@ -173,6 +173,28 @@ func TestWithWaitEndsOnTimeWhenAMajorityGoesSilent(t *testing.T) {
 	})
 }
 
+func TestAShortWaitOnAFarLinkEndsWithinASecond(t *testing.T) {
+	for name, opts := range map[string][]Option{
+		"a take, and a round to agree on its token": {WithWait(100 * ms)},
+		"a take, and a round for its minimum hold":  {WithWait(100 * ms), WithMinHold(time.Hour)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, 3, func(w *world) {
+				if len(opts) == 1 {
+					w.raiseFence(time.Now().Add(simGuard).UnixMicro(), 0)
+					w.raiseFence(time.Now().Add(2*simGuard).UnixMicro(), 1)
+				}
+				c := w.dial(w.nodes, func(int) sim.Route { return sim.Steady(150 * ms) })
+				began := time.Now()
+				if lease, err := c.Lock(w.ctx, "x", opts...); lease == nil {
+					w.ErrorIs(err, ErrNoQuorum)
+				}
+				w.LessOrEqual(time.Since(began), time.Second)
+			})
+		})
+	}
+}
+
 func TestOperatorsCallsRunSideBySideBesideAFrozenNode(t *testing.T) {
 	inWorld(t, 3, func(w *world) {
 		c := w.client()

@@ -159,7 +159,7 @@ func TestP5ProposalsRiseEvenAtOneInstant(t *testing.T) {
 		}
 		w.pass(ms)
 		takes := w.executed(0, node.Take)
-		w.Greater(takes[1].Token, takes[0].Token)
+		w.Equal(int64(1), max(takes[0].Token, takes[1].Token)-min(takes[0].Token, takes[1].Token), "they may be sent in either order")
 	})
 }
 

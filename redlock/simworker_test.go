@@ -108,6 +108,7 @@ func (w *worker) lockOnce(ctx context.Context) {
 	use := func(_ context.Context, l *Lease) error {
 		lease, granted = l, w.now()
 		w.requireTurn(call)
+		w.requireDeadline(call)
 		seen = w.use(call, l)
 		return nil
 	}
@@ -137,22 +138,24 @@ func (w *worker) lockOnce(ctx context.Context) {
 		return
 	}
 	w.requireTurn(call)
+	w.requireDeadline(call)
 	w.requireTruth(ctx, call, err)
 }
 
-// requireTruth judges the error of a call that was not granted, and how long it took.
+// requireTruth judges the error of a call that was not granted.
 func (w *worker) requireTruth(ctx context.Context, call *lockCall, err error) {
 	deadline, _ := ctx.Deadline()
 	w.expect(isOneOf(err, ErrLocked, ErrNoQuorum, context.DeadlineExceeded), "lock: %v", err)
 	w.expect(!time.Now().After(deadline), "the call outlasted its context")
 	// A client may need its slowest node, and takes several round trips to connect to it.
 	w.expect(!w.benign || call.Requested < time.Second || !errors.Is(err, ErrNoQuorum), "a majority was well, but: %v", err)
-	// A short wait is stretched by a few round trips for the first answer, or to connect.
-	grace := 1900 * ms
-	if w.lagged.Load() {
-		grace += 4 * sim.Timeout
-	}
-	w.expect(call.wait <= 0 || w.now() <= call.Requested+max(call.wait, grace), "WithWait(%v) took %v", call.wait, w.now()-call.Requested)
+}
+
+// requireDeadline fails a call that has outlasted its WithWait, whatever came of it. A short
+// wait may be stretched to a second for the nodes' first answer.
+func (w *worker) requireDeadline(call *lockCall) {
+	took := w.now() - call.Requested
+	w.expect(call.wait <= 0 || took <= max(call.wait, time.Second), "WithWait(%v) took %v", call.wait, took)
 }
 
 // requireTurn fails a call that has been passed again and again by later ones.

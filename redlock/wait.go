@@ -34,10 +34,10 @@ type waiter struct {
 	pace   waitq.Pace
 	pauses *backoff.ExponentialBackOff // between attempts that found no quorum
 	timer  *time.Timer
-	// expired delivers the end of WithWait, and overdue counts how often that has been put
-	// off because a round had no answer yet.
+	// expired delivers the end of WithWait, and overdue means that this has been put
+	// off because the nodes' first answer was still on its way.
 	expired *time.Timer
-	overdue int
+	overdue bool
 	// reason is this call's last refusal.
 	reason    error
 	announced bool
@@ -198,7 +198,7 @@ func (w *waiter) refused(ctx context.Context, refusal nodeset.Refusal) error {
 	}
 
 	w.reason = lockedBy(refusal.Answer, refusal.Left)
-	if w.overdue > 0 {
+	if w.overdue {
 		return w.reason
 	}
 	if !r.once() {
@@ -248,7 +248,7 @@ func (w *waiter) pause(ctx context.Context, refusal nodeset.Refusal) error {
 	w.reason = refusal.Err
 	deadline, limited := ctx.Deadline()
 	switch {
-	case w.overdue > 0 || (r.once() && !guarded) || (r.heir != "" && refusal.Left == 0):
+	case w.overdue || (r.once() && !guarded) || (r.heir != "" && refusal.Left == 0):
 		return refusal.Err
 	case r.once() && limited && time.Until(deadline) < refusal.Left:
 		return fmt.Errorf("%w, but the context ends sooner: %w", refusal.Err, context.DeadlineExceeded)

@@ -16,7 +16,7 @@ const (
 	slack = 250 * time.Millisecond
 	// firstAnswer is how long a lock that keeps a deadline itself may wait for a first
 	// answer, however short the deadline: it may be connecting, or the nodes far away.
-	firstAnswer = 1250 * time.Millisecond
+	firstAnswer = time.Second
 	// unnoticed is lag too short for the nodes to seem silent.
 	unnoticed = 30 * time.Millisecond
 	// afterlife is how long the entries and the place in a queue of a finished call
@@ -106,11 +106,8 @@ func (j judge) late(c call) (Violation, bool) {
 		return Violation{}, false
 	}
 	due := c.Deadline
-	if c.Timed { // The first answer may take a few round trips, which a node's lag makes longer.
+	if c.Timed {
 		due = max(due, c.start+firstAnswer)
-		for _, node := range j.members {
-			due = max(due, c.start+firstAnswer+2*j.nodeLag(node, c.span))
-		}
 	}
 	if c.end <= due+slack+j.lag(c.client, c.span) {
 		return Violation{}, false

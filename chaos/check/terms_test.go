@@ -128,10 +128,6 @@ func TestACallMustReturnByItsDeadline(t *testing.T) {
 	}, map[string]change{
 		"it lags": lag("c", ""), "the harness lags": lag("", ""), "it is paused": fault(history.ToTargets, "c"),
 		"it awaits a first answer": func(h *history.History) { h.Waits[0].Timed = true },
-		"that comes from a slow node": func(h *history.History) {
-			h.Waits[0].Timed, h.Waits[0].End = true, 13*s
-			lag("", "2")(h)
-		},
 		"it has no deadline": func(h *history.History) { h.Waits[0].Deadline = 0 },
 	})
 }

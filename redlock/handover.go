@@ -4,15 +4,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"net/url"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/quorumlock/quorumlock/drift"
@@ -26,54 +20,6 @@ import (
 const spentMargin = 5 * time.Second
 
 var errSpent = fmt.Errorf("%w: the ticket has been used, has expired or was revoked", ErrLost)
-
-// A ticket stands for the entries that a handover leaves on the nodes (P17).
-type ticket struct {
-	secret          string
-	expires         int64 // in milliseconds on the nodes' clocks
-	permit, permits int
-	names           []string
-}
-
-var ticketFormat = regexp.MustCompile(`^rl1/([A-Z2-7]{16})\.([0-9a-z]{1,10})(?:\.(\d{1,4})of(\d{1,4}))?/(\S+)$`)
-
-func (t ticket) String() string {
-	parts := []string{"rl1", t.secret + "." + strconv.FormatInt(t.expires, 36)}
-	if t.permits > 0 {
-		parts[1] += fmt.Sprintf(".%dof%d", t.permit, t.permits)
-	}
-	for _, name := range t.names {
-		// What is left needs no quoting in a shell, a URL or JSON.
-		parts = append(parts, strings.NewReplacer("%3A", ":", "+", "%20").Replace(url.QueryEscape(name)))
-	}
-	return strings.Join(parts, "/")
-}
-
-func parseTicket(text string) (t ticket, _ error) {
-	malformed := invalid("ticket", "it is not one that HandOver returned, or has been cut short")
-	parts := ticketFormat.FindStringSubmatch(strings.TrimSpace(text))
-	if parts == nil {
-		return t, malformed
-	}
-	t.secret = parts[1]
-	t.expires, _ = strconv.ParseInt(parts[2], 36, 64)
-	t.permit, _ = strconv.Atoi(parts[3])
-	t.permits, _ = strconv.Atoi(parts[4])
-	for part := range strings.SplitSeq(parts[5], "/") {
-		name, err := url.QueryUnescape(part)
-		if t.names = append(t.names, name); err != nil || t.permit >= max(t.permits, 1) {
-			return t, malformed
-		}
-	}
-	return t, nil
-}
-
-// heir is the owner of the ticket's entries. Errors and listings show it, so it must not
-// give the ticket away. A ticket that has lost some of its names has another.
-func (t ticket) heir() string {
-	sum := sha256.Sum256([]byte(t.String()))
-	return "handed-over:" + hex.EncodeToString(sum[:10]) + ".0"
-}
 
 // HandOver ends the lease, and keeps its names taken for d even if the process exits.
 // Any process can go on from there with [Client.Resume] and the ticket, which is
@@ -92,7 +38,11 @@ func (l *Lease) handOver(ctx context.Context, d time.Duration) (string, error) {
 	if r.shared {
 		return "", invalid("handover", "a read lock has no single holder to pass it on; take another one instead")
 	}
-	if err := cmp.Or(checkTTL("handover", d), l.Err()); err != nil {
+	if err := checkTTL("handover", d); err != nil {
+		return "", err
+	}
+	if err := l.Err(); err != nil {
+		_ = l.Unlock(ctx) // The name of a lease that has ended may still be taken.
 		return "", err
 	}
 	// The ticket should be on every node that the lock can be on. A node that does not
@@ -115,7 +65,7 @@ func (l *Lease) handOver(ctx context.Context, d time.Duration) (string, error) {
 	}
 	err := h.awaitHandOver(ctx, round)
 	if err != nil {
-		op.TTL = 0
+		op.TTL = drift.Milliseconds(h.minHoldLeft())
 		c.nodes.Send(c.nodes.All(), &op)
 		return "", err
 	}
@@ -157,7 +107,8 @@ func (h *hold) awaitHandOver(ctx context.Context, round *nodeset.Round) error {
 
 // Resume returns a lease, with a higher token, on the lock that [Lease.HandOver] left
 // for ticket. A ticket works once, however many try it at the same time; one that has
-// been used or has expired gives [ErrLost]. After [ErrNoQuorum] it can be tried again.
+// been used or has expired gives [ErrLost]. After [ErrNoQuorum] it can be tried again,
+// though a node that got the call and was then cut off keeps the lock only for its TTL.
 //
 // The client needs the same nodes and [Config.Prefix] as the one that handed over. The
 // ticket says what kind of lock it is, and opts say the rest, as for [Client.Lock].
@@ -180,17 +131,37 @@ func (c *Client) Resume(ctx context.Context, ticket string, opts ...Option) (*Le
 	return lease, nil
 }
 
-// resume first takes a lock on the ticket itself. That picks one of those who try it at
-// once, and is then kept as the record that the ticket has been used.
+// resume holds both steps of redeem to the request's lifetime and wait.
 func (c *Client) resume(ctx context.Context, r *request, t ticket) (*Lease, error) {
-	spent, err := c.lockTicket(ctx, r.heir)
+	ctx, cancel := r.withLifetime(ctx)
+	defer cancel()
+	if r.wait == 0 {
+		return c.redeem(ctx, r, t)
+	}
+	limited, cancel := context.WithTimeout(ctx, max(r.wait, maxSilence))
+	defer cancel()
+	lease, err := c.redeem(limited, r, t)
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil && !errors.Is(err, ErrLocked) {
+		return nil, c.nodes.Silence()
+	}
+	return lease, err
+}
+
+// redeem first takes a lock on the ticket itself. That picks one of those who try it at
+// once, and is then kept as the record that the ticket has been used.
+func (c *Client) redeem(ctx context.Context, r *request, t ticket) (*Lease, error) {
+	spent, err := c.lockTicket(ctx, r)
 	if err != nil {
 		return nil, err
 	}
 	var keep time.Duration
 	defer func() {
-		_ = spent.hold.lease.End(ErrReleased)
-		_ = spent.hold.unlock(keep)
+		h := spent.hold
+		if _ = h.lease.End(ErrReleased); keep > 0 {
+			_ = h.unlock(keep)
+		} else {
+			h.release(h.releaseOp(0))
+		}
 	}()
 	now := drift.Now()
 	left := min(time.Duration(t.expires-c.nodes.Time(now)/1000)*time.Millisecond, MaxTTL)
@@ -206,18 +177,24 @@ func (c *Client) resume(ctx context.Context, r *request, t ticket) (*Lease, erro
 }
 
 // lockTicket waits while another caller is resuming the ticket, since that may yet fail.
-func (c *Client) lockTicket(ctx context.Context, heir string) (*Lease, error) {
+func (c *Client) lockTicket(ctx context.Context, r *request) (*Lease, error) {
 	ttl := min(c.config.RestartGuard, node.PlaceLease)
-	r := &request{options: options{ttl: ttl, hasWait: true}, keys: []string{nodeset.SpentPrefix + heir}, hidden: true}
-	for pause := c.nodes.RoundTrip() + time.Millisecond; ; pause = min(2*pause, maxOutagePause) {
-		lease, err := c.enter(ctx, r)
+	try := &request{options: options{ttl: ttl, hasWait: true}, keys: []string{nodeset.SpentPrefix + r.heir}, hidden: true}
+	var expired <-chan time.Time
+	if r.hasWait {
+		expired = time.After(r.wait)
+	}
+	for pauses := c.newPauses(); ; {
+		lease, err := c.enter(ctx, try)
 		if locked, ok := errors.AsType[*LockedError](err); !ok || ctx.Err() != nil {
 			return lease, err
 		} else if locked.kept {
 			return nil, errSpent
 		}
 		select {
-		case <-time.After(pause):
+		case <-time.After(pauses.NextBackOff()):
+		case <-expired:
+			return nil, err
 		case <-ctx.Done():
 			return nil, both(contextError(ctx), err)
 		}

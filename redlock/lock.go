@@ -54,16 +54,11 @@ func (c *Client) enter(ctx context.Context, r *request) (*Lease, error) {
 	if lease, err := c.reenter(ctx, r); lease != nil || err != nil {
 		return lease, err
 	}
-	if r.lifetime != nil {
-		// A lease that would be dead on arrival is not worth waiting for.
-		if r.lifetime.Err() != nil {
-			return nil, contextError(r.lifetime)
-		}
-		var cancel context.CancelCauseFunc
-		ctx, cancel = context.WithCancelCause(ctx)
-		defer cancel(nil)
-		defer context.AfterFunc(r.lifetime, func() { cancel(contextError(r.lifetime)) })()
+	if r.lifetime != nil && r.lifetime.Err() != nil {
+		return nil, contextError(r.lifetime)
 	}
+	ctx, cancel := r.withLifetime(ctx)
+	defer cancel()
 	arrived := drift.Now()
 	h, err := c.acquire(ctx, r, arrived)
 	if err == nil {

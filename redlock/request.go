@@ -2,6 +2,7 @@ package redlock
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"unicode/utf8"
@@ -106,6 +107,20 @@ func (r *request) mode() Mode {
 // once reports whether the caller does not wait for a holder.
 func (r *request) once() bool {
 	return r.hasWait && r.wait == 0
+}
+
+// withLifetime returns a context that also ends with the lease's lifetime, since a lease
+// that would be dead on arrival is not worth waiting for.
+func (r *request) withLifetime(ctx context.Context) (context.Context, context.CancelFunc) {
+	if r.lifetime == nil {
+		return ctx, func() {}
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(r.lifetime, func() { cancel(contextError(r.lifetime)) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
 }
 
 // terms are what every operation of this request has in common.

@@ -229,3 +229,70 @@ func TestWatchGoesOnThroughAnOutage(t *testing.T) {
 		w.EqualValues(-1, <-terms)
 	})
 }
+
+func TestHandingOverALeaseThatHasEndedFreesItsName(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		lease := w.grab(w.client(), "x", WithFixedLease(time.Hour), WithMaxHold(time.Second))
+		w.pass(2 * time.Second)
+		_, err := lease.HandOver(w.ctx, time.Minute)
+		w.ErrorIs(err, ErrMaxHold)
+		w.pass(ms)
+		w.Empty(w.holding("x"))
+	})
+}
+
+func TestAFailedHandoverKeepsTheMinimumHold(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		lease := w.grab(w.client(), "x", WithMinHold(time.Minute))
+		ended, end := context.WithCancel(w.ctx)
+		end()
+		_, err := lease.HandOver(ended, time.Hour)
+		w.ErrorIs(err, context.Canceled)
+		w.pass(ms)
+		for _, n := range w.nodes {
+			_, left := n.Owners("x")
+			w.InDelta(time.Minute, left, float64(10*ms))
+		}
+	})
+}
+
+func TestResumeEndsOnTimeBehindAResumerThatHasDied(t *testing.T) {
+	for name, limit := range map[string]func(*world) Option{
+		"WithWait": func(*world) Option { return WithWait(100 * ms) },
+		"WithLifetime": func(w *world) Option {
+			lifetime, cancel := context.WithTimeout(w.ctx, 100*ms)
+			w.t.Cleanup(cancel)
+			return WithLifetime(lifetime)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, 3, func(w *world) {
+				c, dead := w.client(), w.client()
+				ticket, err := w.grab(c, "x").HandOver(w.ctx, time.Minute)
+				w.NoError(err)
+				dead.route(oneWay(sim.Fate{Request: hop, Reply: sim.Lost}), 0, 1, 2)
+				go func() { _, _ = dead.Resume(w.ctx, ticket) }()
+				w.pass(ms)
+				dead.route(silent, 0, 1, 2)
+				began := time.Now()
+				_, err = c.Resume(w.ctx, ticket, limit(w))
+				w.Error(err)
+				w.NotErrorIs(err, ErrLost)
+				w.Less(time.Since(began), 150*ms)
+			})
+		})
+	}
+}
+
+func TestResumeEndsOnTimeWhileTheNodesAreSilent(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		c := w.client()
+		ticket, err := w.grab(c, "x").HandOver(w.ctx, time.Minute)
+		w.NoError(err)
+		c.route(silent, 0, 1)
+		began := time.Now()
+		_, err = c.Resume(w.ctx, ticket, WithWait(100*ms))
+		w.ErrorIs(err, ErrNoQuorum)
+		w.LessOrEqual(time.Since(began), time.Second)
+	})
+}

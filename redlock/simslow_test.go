@@ -112,3 +112,16 @@ func TestAnOutageAtUnlockDoesNotLengthenAMinimumHold(t *testing.T) {
 		w.InDelta(20*time.Second, left, float64(100*ms))
 	})
 }
+
+func TestAFixedLeaseAsksAgainForItsMinimumHold(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		c := w.client()
+		c.route(when(node.Renew, sim.Fate{Request: sim.Lost, Reset: hop}), 0)
+		w.grab(c, "x", WithFixedLease(2*time.Second), WithMinHold(time.Minute))
+		w.pass(100 * ms)
+		c.route(nearby, 0)
+		w.pass(10 * time.Second)
+		_, left := w.nodes[0].Owners("x")
+		w.InDelta(50*time.Second, left, float64(200*ms))
+	})
+}

@@ -253,8 +253,7 @@ func (w *waiter) pause(ctx context.Context, refusal nodeset.Refusal) error {
 	case r.once() && limited && time.Until(deadline) < refusal.Left:
 		return fmt.Errorf("%w, but the context ends sooner: %w", refusal.Err, context.DeadlineExceeded)
 	case w.pauses == nil:
-		w.pauses = backoff.NewExponentialBackOff(backoff.WithInitialInterval(w.client.nodes.RoundTrip()+time.Millisecond),
-			backoff.WithMultiplier(2), backoff.WithMaxInterval(maxOutagePause), backoff.WithMaxElapsedTime(0))
+		w.pauses = w.client.newPauses()
 	}
 	// Even a known wait is interrupted for a look, since somebody may run init.
 	pause := w.pauses.NextBackOff()
@@ -269,6 +268,12 @@ func (w *waiter) pause(ctx context.Context, refusal nodeset.Refusal) error {
 			return err
 		}
 	}
+}
+
+// newPauses returns the pauses between attempts that have no message to wait for.
+func (c *Client) newPauses() *backoff.ExponentialBackOff {
+	return backoff.NewExponentialBackOff(backoff.WithInitialInterval(c.nodes.RoundTrip()+time.Millisecond),
+		backoff.WithMultiplier(2), backoff.WithMaxInterval(maxOutagePause), backoff.WithMaxElapsedTime(0))
 }
 
 // leave ends the attempt, if there is one, and gives up the seat.

@@ -72,7 +72,9 @@ func (l *Lease) confirm(r Round) {
 func (r Round) Failed(err error) {
 	l := r.lease
 	cause := l.whileValid(func(now drift.Instant) {
-		l.asking, l.failure = false, err
+		// Even a lease that needs no more renewals asks again, since the round may have
+		// carried a minimum hold. That its fixed time runs low is still no news.
+		l.asking, l.failure, l.final, l.warnedLow = false, err, false, l.warnedLow || l.final
 		if l.retry == nil {
 			l.retry = backoff.NewExponentialBackOff(
 				backoff.WithInitialInterval(min(l.interval()/16, maxGrid)),

@@ -190,10 +190,7 @@ func (c *conn) ask(command ...string) (rueidis.RedisMessage, error) {
 	c.stall.begin()
 	reply, err := c.client.Do(context.Background(), c.client.B().Arbitrary(command...).Build()).ToMessage()
 	c.stall.finish()
-	if err != nil {
-		err = c.translate(err)
-	}
-	return reply, err
+	return reply, c.translate(err)
 }
 
 // describe returns the server section of INFO, which is empty if the server refuses it.
@@ -241,6 +238,9 @@ func valueOf(m *rueidis.RedisMessage) (v Value) {
 
 // translate is the one way out for errors from the network or the server.
 func (c *conn) translate(err error) error {
+	if err == nil {
+		return nil
+	}
 	if refusal, ok := rueidis.IsRedisErr(err); ok {
 		return ServerError(refusal.Error())
 	}

@@ -70,7 +70,7 @@ func (b *batch) putBucket(key string) {
 }
 
 func isPlainRelease(op *node.Op) bool {
-	return op.Kind == node.Release && op.TTL == 0 && op.Permits == 0 && op.Heir == "" && len(op.Claim.Keys) == 1
+	return op.Kind == node.Release && op.TTL == 0 && op.Permits == 0 && op.Heir == ""
 }
 
 func isPlainTake(op *node.Op) bool {
@@ -82,7 +82,10 @@ func (b *batch) putReleases(ops []*node.Op) (count int) {
 	b.put("")
 	for _, op := range ops {
 		if isPlainRelease(op) {
-			b.putOp(op)
+			token := b.digits(op.Token)
+			for _, key := range op.Claim.Keys {
+				b.put(op.Claim.Owner, token, b.namespace+key)
+			}
 			count++
 		}
 	}
@@ -110,7 +113,13 @@ func (b *batch) putGroups(ops []*node.Op) {
 }
 
 // parts is how many operations the script sees in op, and width how many keys each has.
-func parts(op *node.Op) int { return max(len(op.Claim.Owners), 1) }
+func parts(op *node.Op) int {
+	if op.Claim.Owners != nil || isPlainRelease(op) {
+		return len(op.Claim.Keys)
+	}
+	return 1
+}
+
 func width(op *node.Op) int { return len(op.Claim.Keys) / parts(op) }
 
 // putBurials adds a group that closes the lost sessions for d.

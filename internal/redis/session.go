@@ -97,7 +97,7 @@ func (s *session) runOnce(ops []*node.Op, answers []node.Answer, clock time.Time
 			s.readAnswer(&in, op, &answers[i])
 			for range parts(op) - 1 {
 				var part node.Answer
-				if s.readAnswer(&in, op, &part); part.Status != node.Done {
+				if s.readAnswer(&in, op, &part); part.Status != node.Done && answers[i].Status != node.Failed {
 					answers[i] = part
 				}
 			}

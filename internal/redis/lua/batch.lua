@@ -1,6 +1,6 @@
 -- Runs a batch of operations, each of which is idempotent (P13). ARGV is
 --
---   n, and n arguments for plain releases: owner, token and key of each;
+--   n, and n arguments for plain releases: owner, token and key, for each key of each;
 --
 -- and then, unless those are the whole batch,
 --
@@ -52,8 +52,10 @@ local function contended(now, stamp, jobs, vacated, reply)
   --include hash
   --include entry
   --include permit
+  --include fence
   --include watch
   --include queue
+  --include serve
   --include jobs
   runJobs(jobs, vacated, reply)
 end
@@ -67,7 +69,7 @@ if ARGV[lastRelease + 1] then
   local standing
   now, stamp, standing = enter(ARGV[lastRelease + 1], ARGV[lastRelease + 4])
   -- The client has given up on a call this late, and may have undone it already (P8).
-  if deadline ~= '' and now > tonumber(deadline) then
+  if deadline ~= '' and now > deadline + 0 then
     return { err = string.format('LATE %.0f', now) }
   end
   reply[1], reply[2], connection = now, standing or 0, ARGV[lastRelease + 3]
@@ -137,10 +139,11 @@ while group <= last do
     local ttl, label, ceiling = ARGV[group + 2], ARGV[group + 3], now + MAX_LEAD
     for at = first, following - 1, 4 do
       local owner, text, key, bucket = ARGV[at], ARGV[at + 1], ARGV[at + 2], ARGV[at + 3]
-      local token = tonumber(text)
+      -- Arithmetic parses a number once, and tonumber does so twice.
+      local token = text + 0
       takes, answers = takes + 1, answers + 1
       local fence = fences[takes]
-      local taken = not used[bucket] and token <= ceiling and (not fence or token > tonumber(fence))
+      local taken = not used[bucket] and token <= ceiling and (not fence or token > fence + 0)
         and (quiet or try('EXISTS', key, QUEUE .. key) == 0)
         and try('HSET', key, owner, 'holds=1 h0=' .. text .. entryEnd .. label) == 1
       -- There is no rollback, and an entry with no expiry would never end.

@@ -23,8 +23,15 @@ end
 -- keep leaves the owner's entry for exactly op.ttl, to its heir if it has one (P17).
 local function keep(key, op)
   local entry = ownEntry(key, op.owner, op)
+  if not entry and op.heir then
+    -- The heir has it already. A handover that has failed is cut down to its minimum hold.
+    entry = ownEntry(key, op.heir, op)
+    if entry and timeLeft(key, entry) > op.ttl then
+      lastExactly(key, entry, op.ttl)
+    end
+  end
   if not entry or entry.holds == '0' then
-    return entry or (op.heir and ownEntry(key, op.heir, op))
+    return entry
   end
   entry.holds = '0'
   if op.heir then

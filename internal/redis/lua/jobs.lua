@@ -17,7 +17,7 @@ end
 -- usable returns a token that a client proposes, or 0 if it is so far ahead of this
 -- node's clock that a restart would not outlast it.
 local function usable(token)
-  token = tonumber(token)
+  token = token + 0
   return token <= now + MAX_LEAD and token or 0
 end
 

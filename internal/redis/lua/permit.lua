@@ -2,39 +2,50 @@
 -- has it. The entries under the name say the same in one read, which is good enough
 -- to count the holders and to offer a waiter a permit.
 
--- semaphores has, by key, the holders of each permit and their count, once read.
+-- semaphores has, by key, the owner of each permit and their count, once read, and the
+-- soonest expiry among those that were read.
 local semaphores = {}
 
 local function semaphoreOf(key, permits)
   if not semaphores[key] then
-    local holders, fields = { count = 0 }, sample(key, 2 * permits) or {}
+    local owners, fields, usual = { count = 0 }, sample(key, 2 * permits) or {}, nowMs + GUARD
     for i = 1, #fields, 2 do
-      local entry = decodeEntry(fields[i], fields[i + 1])
-      if entry and not live(key, entry) then
-        call('HDEL', key, entry.owner)
-      elseif entry and entry.permit and not holders[entry.permit] then
-        holders[entry.permit], holders.count = entry, holders.count + 1
+      local owner, expires, permit = fields[i], match(fields[i + 1], '^holds=%d+ h0=%d+ at=%d+ until=(%d+) permit=(%d+)/')
+      expires, permit = expires and expires + 0, permit and permit + 0
+      -- There may be a thousand entries, so only one with an unusual expiry is decoded.
+      if expires and (expires <= nowMs or expires > usual) and not live(key, decodeEntry(owner, fields[i + 1])) then
+        call('HDEL', key, owner)
+      elseif expires and not owners[permit] then
+        owners[permit], owners.count = owner, owners.count + 1
+        owners.soonest = owners.soonest and owners.soonest < expires and owners.soonest or expires
       end
     end
-    semaphores[key] = holders
+    semaphores[key] = owners
   end
   return semaphores[key]
+end
+
+-- holderOf returns the entry that has a permit, if any has.
+local function holderOf(key, permits, permit)
+  local owner = semaphoreOf(key, permits)[permit]
+  return owner and entryOf(key, owner)
 end
 
 local function permitIsFree(key, permit)
   return call('EXISTS', permitKey(key, permit)) == 0
 end
 
--- addEntry writes a new entry, and takes its permit if it has one.
+-- addEntry writes a new entry, and takes its permit if it has one. Several keys can share one entry.
 local function addEntry(key, entry, ttl)
   entry.expires = entry.mode ~= 'exclusive' and nowMs + ttl or nil
   if entry.permits then
     store(permitKey(key, entry.permit), entry.owner, '', ttl, true)
   end
-  store(key, entry.owner, encodeEntry(entry), ttl, not entry.expires)
-  local holders = entry.permits and semaphores[key]
-  if holders and not holders[entry.permit] then
-    holders[entry.permit], holders.count = entry, holders.count + 1
+  entry.text = entry.text or encodeEntry(entry)
+  store(key, entry.owner, entry.text, ttl, not entry.expires)
+  local owners = entry.permits and semaphores[key]
+  if owners and not owners[entry.permit] then
+    owners[entry.permit], owners.count = entry.owner, owners.count + 1
   end
 end
 
@@ -42,9 +53,9 @@ end
 local function removeEntry(key, owner, permit)
   if permit then
     call('HDEL', permitKey(key, permit), owner)
-    local holders = semaphores[key]
-    if holders and holders[permit] and holders[permit].owner == owner then
-      holders[permit], holders.count = nil, holders.count - 1
+    local owners = semaphores[key]
+    if owners and owners[permit] == owner then
+      owners[permit], owners.count = nil, owners.count - 1
     end
   end
   return onHash('HDEL', key, owner) == 1

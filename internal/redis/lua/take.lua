@@ -25,10 +25,10 @@ local function behind(key, room, op)
     local caller = ticketOf(owner) and match(owner, '^(.*)%.') or owner
     ahead, counted[caller] = ahead + (counted[caller] and 0 or 1), true
   end
-  local holders = semaphoreOf(key, op.permits)
   for permit = 0, op.permits - 1 do
-    if holders[permit] and precedes(holders[permit], op) then
-      count(holders[permit].owner)
+    local holder = holderOf(key, op.permits, permit)
+    if holder and precedes(holder, op) then
+      count(holder.owner)
     end
   end
   local queue = room.first and call('ZRANGE', QUEUE .. key, 0, 2 * op.permits, 'WITHSCORES') or {}
@@ -42,9 +42,6 @@ end
 
 -- obstacleTo returns what keeps op from key, if anything does, and one of its holders.
 local function obstacleTo(key, op)
-  if not op.probed and call('EXISTS', key, QUEUE .. key) == 0 and (not op.permits or permitIsFree(key, op.permit)) then
-    return nil
-  end
   local room = serve(key, op.proposal, op)
   local holder = room.holder
   if holder and not holder.owner then
@@ -60,12 +57,9 @@ local function obstacleTo(key, op)
   end
   local obstacle = { status = 'busy', waits = true }
   if op.permits and room.permits == op.permits then
-    local holders = semaphoreOf(key, op.permits)
-    local permit = admitted and offer(key, room, op)
-    holder, obstacle.detail = holders[op.permit], permit and permit + 1
-    for _, other in pairs(holders) do
-      obstacle.left = type(other) == 'table' and math.min(obstacle.left or math.huge, other.expires - nowMs) or obstacle.left
-    end
+    local permit, soonest = admitted and offer(key, room, op), semaphoreOf(key, op.permits).soonest
+    holder, obstacle.detail = holderOf(key, op.permits, op.permit), permit and permit + 1
+    obstacle.left = soonest and soonest - nowMs
   elseif holder and holder.mode == 'shared' and op.mode == 'shared' then
     holder = nil
   end
@@ -124,6 +118,7 @@ local function enqueue(op, obstacles, vacate)
   call('HSET', MARKER, 'waiters_until_ms', digits(place.expires))
   for i, key in ipairs(op.keys) do
     place.yields = not obstacles[i] and yields or nil
+    place.rests = not obstacles[i] and nowMs + op.turn or nil
     if not place.yields or place.yields > nowMs then
       addPlace(key, op.owner, place)
     elseif dropPlace(key, op.owner) then
@@ -154,7 +149,7 @@ end
 local function makeWay(key, op)
   local holder = occupant(key)
   if holder and holder.permits and holder.permits == op.permits then
-    holder = semaphoreOf(key, op.permits)[op.permit]
+    holder = holderOf(key, op.permits, op.permit)
   end
   if holder and holder.owner and holder.holds ~= '0' and (holder.mode ~= 'shared' or op.mode ~= 'shared') then
     removeEntry(key, holder.owner, holder.permit)
@@ -162,9 +157,67 @@ local function makeWay(key, op)
   end
 end
 
+-- vacant reports, with one look, whether nobody holds, awaits or watches any of op's keys.
+local function vacant(op)
+  local probes = { op.permits and permitKey(op.keys[1], op.permit) }
+  for _, key in ipairs(op.keys) do
+    probes[#probes + 1], probes[#probes + 2] = key, QUEUE .. key
+  end
+  return call('EXISTS', unpack(probes)) == 0
+end
+
+-- tokenFor returns the token of op's entries, given the lowest that this node would accept.
+local function tokenFor(op, lowest)
+  if op.kind == 'restore' and op.mode ~= 'shared' then
+    return op.token + 0
+  end
+  return op.kind == 'take' and lowest or math.max(lowest, op.token)
+end
+
+local function newEntry(op, token)
+  return {
+    owner = op.owner, mode = op.mode, permit = op.permit, permits = op.permits,
+    holds = op.holds, token = digits(token), at = nowMs - op.age, label = op.label,
+  }
+end
+
+-- takeVacant takes keys that are vacant.
+local function takeVacant(op)
+  local lowest = op.proposal
+  readFences(op.buckets)
+  for _, bucket in ipairs(op.buckets) do
+    lowest = math.max(lowest, fenceOf(bucket) + 1)
+  end
+  local token = tokenFor(op, lowest)
+  local entry = newEntry(op, token)
+  raiseFences(op.buckets, token, entry.token)
+  for _, key in ipairs(op.keys) do
+    addEntry(key, entry, op.ttl)
+  end
+  return token
+end
+
+-- follow admits a reader behind another of its group, which has shown that nobody waits
+-- for the key and has made the key last long enough.
+local function follow(op, leader)
+  local token = math.max(leader.floor + 1, op.proposal)
+  local entry = newEntry(op, token)
+  entry.expires = nowMs + op.ttl
+  raiseFences(op.buckets, token, entry.token)
+  call('HSET', leader.key, op.owner, encodeEntry(entry))
+  return token
+end
+
 -- take answers with the token that the owner's entries have, or with why it has none.
+-- The operations of a group share the table op, so op.leader comes from an earlier one.
 local function take(op, vacate)
-  local own, inherited, obstacles, token = {}, {}, {}, 0
+  local leader = op.leader
+  if leader and leader.key == op.keys[1] and not call('HGET', leader.key, op.owner) then
+    return follow(op, leader)
+  elseif not op.probed and not op.heir and not op.keeps and vacant(op) then
+    return takeVacant(op)
+  end
+  local own, inherited, obstacles, lowest, floor = {}, {}, {}, 0, nil
   for i, key in ipairs(op.keys) do
     own[i] = ownEntry(key, op.owner, op)
     inherited[i] = not own[i] and op.heir and ownEntry(key, op.heir, op)
@@ -178,21 +231,17 @@ local function take(op, vacate)
       end
       obstacles[i], holder = obstacleTo(key, op)
     end
-    token = math.max(token, own[i] and tonumber(own[i].token) or obstacles[i] and 0
-      or math.max(floorOf(op.buckets[i], op.mode, holder) + 1, op.proposal))
+    floor = not own[i] and not obstacles[i] and floorOf(op.buckets[i], op.mode, holder)
+    lowest = math.max(lowest, own[i] and own[i].token or floor and math.max(floor + 1, op.proposal) or 0)
   end
   if next(obstacles) then
     return refusalOf(op, obstacles, vacate)
   end
-  if op.kind == 'restore' and op.mode ~= 'shared' then
-    token = tonumber(op.token)
-  elseif op.kind ~= 'take' then
-    token = math.max(token, op.token)
-  end
+  local token = tokenFor(op, lowest)
   local text = digits(token)
+  raiseFences(op.buckets, token, text)
   for i, key in ipairs(op.keys) do
     local entry = own[i]
-    raiseFence(op.buckets[i], token, text)
     if entry then
       local renumbered = entry.token ~= text
       entry.token, changed[key] = text, changed[key] or renumbered or nil
@@ -202,17 +251,16 @@ local function take(op, vacate)
         removeEntry(key, op.heir, op.permit)
         call('ZREM', KEPT, op.heir .. '\n' .. key)
       end
-      addEntry(key, {
-        owner = op.owner, mode = op.mode, permit = op.permit, permits = op.permits,
-        holds = op.holds, token = text, at = nowMs - op.age, label = op.label,
-      }, op.ttl)
-      changed[key] = true
-      -- The places behind this one may fit beside it.
+      addEntry(key, newEntry(op, token), op.ttl)
       if call('EXISTS', QUEUE .. key) == 1 then
+        changed[key] = true
         dropPlace(key, op.owner)
+        -- The places behind this one may fit beside it.
         if op.mode ~= 'exclusive' then
           vacate(key)
         end
+      elseif op.kind == 'take' and op.mode == 'shared' and op.width == 1 then
+        op.leader = { key = key, floor = floor }
       end
     end
     if op.keeps then

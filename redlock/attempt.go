@@ -29,13 +29,13 @@ type attempt struct {
 // begin starts an attempt. The take goes in one batch with release, if that is not nil.
 func (w *waiter) begin(release *node.Op) {
 	c := w.client
-	w.claim = &node.Claim{Owner: node.NewOwner(c.id, w.ticket, c.serial.Add(1)), Keys: w.request.keys}
-	w.permit, w.serial, w.round, w.vouched = w.seat.Permit(), 0, nil, false
-	w.ask(node.Take, c.nodes.Propose(drift.Now()), release)
+	w.claim = &node.Claim{Owner: node.NewOwner(c.id, w.arrival, c.serial.Add(1)), Keys: w.request.keys}
+	w.permit, w.serial, w.round, w.vouched = w.position.Permit(), 0, nil, false
+	w.send(node.Take, c.nodes.Propose(drift.Now()), release)
 }
 
-// ask sends the attempt's next round.
-func (w *waiter) ask(kind node.Kind, token int64, release *node.Op) {
+// send starts the attempt's next round.
+func (w *waiter) send(kind node.Kind, token int64, release *node.Op) {
 	c, r := w.client, w.request
 	w.start = drift.Now()
 	op := node.Op{Terms: r.terms(kind, w.permit), Claim: w.claim, Token: token, Patient: r.once()}
@@ -55,7 +55,7 @@ func (w *waiter) ask(kind node.Kind, token int64, release *node.Op) {
 	if w.round != nil && !op.Listens {
 		w.round.Forget()
 	}
-	w.round, w.serial = c.nodes.NewRound(op, w.seat.news), w.serial+1
+	w.round, w.serial = c.nodes.NewRound(op, w.position.news), w.serial+1
 	w.pace.Begin()
 	if release != nil {
 		c.nodes.Send(c.nodes.All(), release, &w.round.Op)

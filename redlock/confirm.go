@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// repairGone follows the news that a node has lost an entry. By then it is known
-	// whether the lease is lost too.
+	// repairGone delays the restoring of an entry that a node has lost, until the round
+	// has shown whether the whole lease is lost.
 	repairGone = 100 * time.Millisecond
 	// repairContested is how often a holder looks whether a waiter has given a node back.
 	repairContested = 500 * time.Millisecond
@@ -126,8 +126,8 @@ func (h *hold) op(kind node.Kind, ttl time.Duration) node.Op {
 	return op
 }
 
-// ask confirms the lease now, for atLeast if that is positive.
-func (l *Lease) ask(ctx context.Context, atLeast time.Duration) error {
+// confirm renews the lease now, for atLeast if that is positive.
+func (l *Lease) confirm(ctx context.Context, atLeast time.Duration) error {
 	if err := l.Err(); err != nil {
 		return err
 	}

@@ -56,9 +56,9 @@ func (w *waiter) why() (reason error, blameIn time.Duration) { //nolint:revive,s
 		return w.reason, 0
 	}
 	// All the rounds of a first attempt share one allowance, which counts from the arrival.
-	asked, parked := w.arrived, w.seat != nil && w.seat.parked
-	if w.seat != nil {
-		lineAsked, reason := w.client.lines.reason(w.seat)
+	asked, parked := w.arrived, w.position != nil && w.position.parked
+	if w.position != nil {
+		lineAsked, reason := w.client.lines.reason(w.position)
 		if reason != nil {
 			return reason, 0
 		} else if parked {

@@ -48,7 +48,7 @@ func (l *Lease) handOver(ctx context.Context, d time.Duration) (string, error) {
 	// The ticket should be on every node that the lock can be on. A node that does not
 	// answer is no reason to stop.
 	if h.lacking() != 0 {
-		_ = l.ask(ctx, 0)
+		_ = l.confirm(ctx, 0)
 	}
 	if err := l.exitAlone(); err != nil {
 		return "", err
@@ -90,7 +90,7 @@ func (l *Lease) exitAlone() error {
 func (h *hold) awaitHandOver(ctx context.Context, round *nodeset.Round) error {
 	for {
 		select {
-		case <-h.seat.news:
+		case <-h.position.news:
 		case <-ctx.Done():
 			return contextError(ctx)
 		}

@@ -18,12 +18,12 @@ import (
 
 // A hold is a lock that was granted, shared by the Leases that re-enter it.
 type hold struct {
-	client  *Client
-	request *request
-	seat    *seat
-	claim   *node.Claim
-	permit  int
-	token   int64
+	client   *Client
+	request  *request
+	position *position
+	claim    *node.Claim
+	permit   int
+	token    int64
 	// lease alone knows whether the hold is over, and why.
 	lease renewal.Lease
 	first Lease
@@ -44,7 +44,7 @@ type hold struct {
 // newHold returns nil if the round was won too late to be valid (P7).
 func (c *Client) newHold(ctx context.Context, w *waiter, token int64, provisional time.Duration) *hold {
 	r := w.request
-	h := &hold{client: c, request: r, seat: w.seat, claim: w.claim, permit: w.permit, token: token}
+	h := &hold{client: c, request: r, position: w.position, claim: w.claim, permit: w.permit, token: token}
 	h.first.hold, h.first.parent = h, ctx
 	h.holds.Store(1)
 	h.won.Store(w.round)
@@ -87,7 +87,7 @@ func (h *hold) Ended(cause error) {
 	}
 	if errors.Is(cause, ErrLost) {
 		h.client.events.emit(h.event(EventLost, cause))
-		h.client.vacate(h.seat, nil)
+		h.client.leaveLine(h.position, nil)
 	} else if h.client.events.observed() {
 		h.client.events.emit(h.event(EventReleased, nil))
 	}
@@ -174,8 +174,8 @@ func (h *hold) release(op node.Op) *nodeset.Round {
 		return nil
 	}
 	h.claim.End()
-	round := h.client.nodes.NewRound(op, h.seat.news)
-	h.client.vacate(h.seat, &round.Op)
+	round := h.client.nodes.NewRound(op, h.position.news)
+	h.client.leaveLine(h.position, &round.Op)
 	h.lease.Forget()
 	return round
 }
@@ -187,7 +187,7 @@ func (h *hold) unlock(keep time.Duration) error {
 		return nil
 	}
 	for {
-		<-h.seat.news
+		<-h.position.news
 		switch verdict, loss := round.Result().Verdict, round.Loss(); {
 		case loss.Total:
 			return errGone

@@ -80,7 +80,7 @@ func (l *Lease) Context() context.Context {
 // Verify asks a majority of the nodes, now, whether the lock is still this
 // lease's. [ErrNoQuorum] means that they could not say, and leaves the lease valid.
 func (l *Lease) Verify(ctx context.Context) error {
-	return l.explain(l.ask(ctx, 0))
+	return l.explain(l.confirm(ctx, 0))
 }
 
 // Extend makes the lease last at least d from now, though not past [WithMaxHold].
@@ -90,7 +90,7 @@ func (l *Lease) Extend(ctx context.Context, d time.Duration) error {
 	if d <= 0 || d > MaxTTL {
 		return l.explain(checkTTL("extension", d))
 	}
-	return l.explain(l.ask(ctx, d))
+	return l.explain(l.confirm(ctx, d))
 }
 
 // Unlock ends the lease and, unless it has been re-entered, releases the lock. It

@@ -19,7 +19,7 @@ import (
 type lines struct {
 	mu     sync.Mutex
 	byLock map[lockID]*line
-	turns  []*waitq.Waiter[*seat] // scratch space
+	turns  []*waitq.Waiter[*position] // scratch space
 	// favourites has, by a hash of the name, the permit that this client last let go.
 	// Clients that each come back for their own do not collide.
 	favourites [64]int
@@ -28,23 +28,24 @@ type lines struct {
 
 // A line is one lock's queue. The lock of lines guards it.
 type line struct {
-	waitq.Line[*seat]
+	waitq.Line[*position]
 	id lockID
-	// refusal is the last one since a grant, and so the reason why the parked wait.
+	// refusal is the nodes' latest since the last grant. Parked calls give it as their reason for waiting.
 	refusal error
 	// asked is when the line began to wait for the nodes' answer.
 	asked drift.Instant
 }
 
-// A seat is a lock call in its line, and then its hold. The lock of lines guards all but news.
-type seat struct {
-	waitq.Waiter[*seat]
+// A position is a lock call in its line, and then its hold. The lock of lines guards all but news.
+type position struct {
+	waitq.Waiter[*position]
 	line *line
-	// news says that it is this seat's turn, or that its round is worth a look.
+	// news says that it is this position's turn, or that its round is worth a look.
 	news nodeset.Signal
-	// release is the last seat's, which this one is to send with its first take (P14).
+	// release is the last position's, which this one is to send with its first take (P14).
 	release *node.Op
-	parked  bool // at some time
+	// parked is true if the call has ever waited behind another goroutine of this client.
+	parked bool
 }
 
 // A lockID is the same for requests that can take each other's turn.
@@ -78,7 +79,7 @@ func (ls *lines) favourite(id lockID) *int {
 }
 
 // join puts s in the line for r, and reports whether it may ask at once.
-func (ls *lines) join(s *seat, r *request, now drift.Instant) (asks bool) {
+func (ls *lines) join(s *position, r *request, now drift.Instant) (asks bool) {
 	id, event := idOf(r), waitq.Join
 	if r.once() || r.heir != "" {
 		event = waitq.Try
@@ -90,11 +91,11 @@ func (ls *lines) join(s *seat, r *request, now drift.Instant) (asks bool) {
 		l = &line{id: id, asked: now}
 		switch {
 		case r.shared:
-			l.Line = waitq.Shared[*seat]()
+			l.Line = waitq.Shared[*position]()
 		case r.permits > 0:
-			l.Line = waitq.Semaphore[*seat](r.permits, *ls.favourite(id))
+			l.Line = waitq.Semaphore[*position](r.permits, *ls.favourite(id))
 		default:
-			l.Line = waitq.Exclusive[*seat]()
+			l.Line = waitq.Exclusive[*position]()
 		}
 		ls.byLock[id] = l
 	}
@@ -104,9 +105,9 @@ func (ls *lines) join(s *seat, r *request, now drift.Instant) (asks bool) {
 	return !s.parked
 }
 
-// step wakes the seats whose turn has come. It gives release to the first of them, or
+// step wakes the positions whose turn has come. It gives release to the first of them, or
 // returns it if there is none.
-func (ls *lines) step(event waitq.Event, s *seat, release *node.Op) *node.Op {
+func (ls *lines) step(event waitq.Event, s *position, release *node.Op) *node.Op {
 	ls.turns = s.line.Step(event, &s.Waiter, ls.turns[:0])
 	for _, turn := range ls.turns {
 		if next := turn.Value; next != s {
@@ -119,28 +120,28 @@ func (ls *lines) step(event waitq.Event, s *seat, release *node.Op) *node.Op {
 }
 
 // turn reports whether s may ask, and hands it the release that it is to send first.
-func (ls *lines) turn(s *seat) (release *node.Op, asks bool) {
+func (ls *lines) turn(s *position) (release *node.Op, asks bool) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	release, s.release = s.release, nil
 	return release, s.State() != waitq.Parked
 }
 
-func (ls *lines) refused(s *seat, reason error) {
+func (ls *lines) refused(s *position, reason error) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	s.line.refusal = reason
 	ls.step(waitq.Refused, s, nil)
 }
 
-func (ls *lines) switchPermit(s *seat, permit int) {
+func (ls *lines) switchPermit(s *position, permit int) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	s.line.Switch(&s.Waiter, permit)
 }
 
 // granted makes s a holder, unless its lease has ended already.
-func (ls *lines) granted(s *seat, now drift.Instant) {
+func (ls *lines) granted(s *position, now drift.Instant) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if s.State() != waitq.Outside {
@@ -155,8 +156,8 @@ func (ls *lines) granted(s *seat, now drift.Instant) {
 
 // leave takes s out of its line, if it is still there. It returns the release that the
 // caller must send: its own, or one that s was given and has not sent, or none if the
-// next seat will send it.
-func (ls *lines) leave(s *seat, release *node.Op) *node.Op {
+// next position will send it.
+func (ls *lines) leave(s *position, release *node.Op) *node.Op {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if s.State() == waitq.Outside {
@@ -177,7 +178,7 @@ func (ls *lines) leave(s *seat, release *node.Op) *node.Op {
 
 // reason is why s has to wait, as far as its line knows. Without one, it says since when
 // the line has waited for the nodes.
-func (ls *lines) reason(s *seat) (asked drift.Instant, _ error) {
+func (ls *lines) reason(s *position) (asked drift.Instant, _ error) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if s.State() == waitq.Parked && s.line.Full() {

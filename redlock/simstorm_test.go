@@ -182,7 +182,7 @@ func (s *storm) calm() {
 	s.history.Calms = append(s.history.Calms, calm)
 }
 
-// requireNothingStranded lets every call time out and be repaid, and then requires that no
+// requireNothingStranded lets every call time out and every release be sent again, and then requires that no
 // node has any lock. Some had a TTL of an hour, so they cannot just have expired.
 func (s *storm) requireNothingStranded() {
 	time.Sleep(3*sim.Timeout + 2*s.config.RestartGuard)

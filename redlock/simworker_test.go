@@ -167,7 +167,7 @@ func (w *worker) requireTurn(call *lockCall) {
 	defer w.mu.Unlock()
 	passed := 0
 	for _, other := range w.history.Leases {
-		// Tickets differ by the nodes' clocks, and a waiter that polls is unseen at first.
+		// Arrivals differ by the nodes' clocks, and a waiter that polls is unseen at first.
 		if other.Requested > call.Requested+2*time.Second && slices.Contains(other.Names, call.Names[0]) && (!other.Shared || !call.Shared) {
 			passed++
 		}

@@ -24,12 +24,12 @@ var errSlow = errors.New("the nodes answered too late for the lock to be valid; 
 // A waiter is one lock call, from its arrival to its grant or refusal. It belongs to the
 // calling goroutine.
 type waiter struct {
-	client  *Client
-	request *request
-	arrived drift.Instant
-	seat    *seat // is nil until the waiter has joined its line
-	ticket  int64
-	attempt // the current one, if its claim is not nil
+	client   *Client
+	request  *request
+	arrived  drift.Instant
+	position *position // is nil until the waiter has joined its line
+	arrival  int64     // is arrived in the nodes' time, which orders the queue
+	attempt            // the current one, if its claim is not nil
 
 	pace   waitq.Pace
 	pauses *backoff.ExponentialBackOff // between attempts that found no quorum
@@ -60,7 +60,7 @@ func (c *Client) acquire(ctx context.Context, r *request, arrived drift.Instant)
 	return nil, err
 }
 
-// connect waits until the client knows the nodes' time, which the ticket is in.
+// connect waits until the client knows the nodes' time, in which queues are ordered.
 func (w *waiter) connect(ctx context.Context) error {
 	for ready := w.client.nodes.Ready(); ; {
 		select {
@@ -80,7 +80,7 @@ func (w *waiter) advance(ctx context.Context) (*hold, error) {
 		if err := w.awaitTurn(ctx); err != nil {
 			return nil, err
 		}
-		if _, err := w.await(ctx, w.seat.news, 0); err != nil {
+		if _, err := w.await(ctx, w.position.news, 0); err != nil {
 			return nil, err
 		}
 	}
@@ -88,7 +88,7 @@ func (w *waiter) advance(ctx context.Context) (*hold, error) {
 	case quorum.Won:
 		return w.win(ctx, result)
 	case quorum.Stale:
-		return nil, w.settle(ctx, result)
+		return nil, w.impose(ctx, result)
 	default:
 		return nil, w.refused(ctx, w.round.Refusal())
 	}
@@ -97,15 +97,15 @@ func (w *waiter) advance(ctx context.Context) (*hold, error) {
 // awaitTurn joins the line if the waiter is not in it, and starts an attempt when the line allows.
 func (w *waiter) awaitTurn(ctx context.Context) error {
 	c := w.client
-	if w.seat == nil {
+	if w.position == nil {
 		now := drift.Now()
-		w.seat, w.ticket = &seat{news: make(nodeset.Signal, 1)}, c.nodes.Time(now)
+		w.position, w.arrival = &position{news: make(nodeset.Signal, 1)}, c.nodes.Time(now)
 		if w.request.heir != "" {
-			w.ticket = 0 // It has the lock already, so it goes before every waiter.
+			w.arrival = 0 // It has the lock already, so it goes before every waiter.
 		}
-		if c.lines.join(w.seat, w.request, now) {
+		if c.lines.join(w.position, w.request, now) {
 			if w.request.heir != "" && w.request.permits > 0 {
-				c.lines.switchPermit(w.seat, w.request.permit)
+				c.lines.switchPermit(w.position, w.request.permit)
 			}
 			w.begin(nil)
 			return nil
@@ -113,11 +113,11 @@ func (w *waiter) awaitTurn(ctx context.Context) error {
 		w.announce(ctx, false)
 	}
 	for {
-		if release, asks := c.lines.turn(w.seat); asks {
+		if release, asks := c.lines.turn(w.position); asks {
 			w.begin(release)
 			return nil
 		}
-		if _, err := w.await(ctx, w.seat.news, 0); err != nil {
+		if _, err := w.await(ctx, w.position.news, 0); err != nil {
 			return err
 		}
 	}
@@ -132,7 +132,7 @@ func (w *waiter) win(ctx context.Context, result nodeset.Result) (*hold, error) 
 		// that, or the lock must last without renewals, the nodes are asked for the full TTL first.
 		provisional = min(r.ttl, node.PlaceLease)
 		if r.fixed || r.minHold > 0 || drift.Now().Since(w.start) > drift.Window(provisional, c.config.RestartGuard)/2 {
-			w.ask(node.Take, c.nodes.Propose(drift.Now()), nil)
+			w.send(node.Take, c.nodes.Propose(drift.Now()), nil)
 			return nil, nil
 		}
 	}
@@ -141,30 +141,30 @@ func (w *waiter) win(ctx context.Context, result nodeset.Result) (*hold, error) 
 		// Others in the line may have TTLs that are long enough, so this call goes to the back.
 		took := drift.Now().Since(w.start).Round(time.Millisecond)
 		w.leave()
-		w.seat = nil
+		w.position = nil
 		return nil, w.pause(ctx, nodeset.Refusal{Reason: nodeset.Unreachable, Err: fmt.Errorf("%w after %v: %w", ErrNoQuorum, took, errSlow)})
 	}
 	w.round.Forget()
-	c.lines.granted(w.seat, h.lease.Granted())
+	c.lines.granted(w.position, h.lease.Granted())
 	if r.minHold > r.ttl {
 		// Only a lock that was granted may last for its minimum hold, so that takes a round
 		// of its own. If it fails, the lease is good all the same and the renewals go on trying.
 		confirming, cancel := context.WithTimeout(ctx, w.patience())
 		defer cancel()
-		_ = h.first.ask(confirming, 0)
+		_ = h.first.confirm(confirming, 0)
 	}
 	return h, nil
 }
 
-// settle has the nodes agree on a token (P6), unless one more vote makes that needless.
-func (w *waiter) settle(ctx context.Context, result nodeset.Result) error {
+// impose has the nodes agree on a token (P6), unless one more vote makes that needless.
+func (w *waiter) impose(ctx context.Context, result nodeset.Result) error {
 	if result.Near {
-		if due, err := w.await(ctx, w.seat.news, w.client.nodes.RoundTrip()/2+1); !due {
+		if due, err := w.await(ctx, w.position.news, w.client.nodes.RoundTrip()/2+1); !due {
 			return err
 		}
 	}
 	w.client.nodes.Rebase(result.Token)
-	w.ask(node.Settle, result.Token, nil)
+	w.send(node.Impose, result.Token, nil)
 	return nil
 }
 
@@ -178,22 +178,22 @@ func (w *waiter) refused(ctx context.Context, refusal nodeset.Refusal) error {
 		case loss.Gone && !loss.Possible && w.claim.Held() != 0:
 			// The ticket is good, but some of its nodes are down. Those that missed it can stand in.
 			w.vouched = true
-			w.ask(node.Take, c.nodes.Propose(drift.Now()), nil)
+			w.send(node.Take, c.nodes.Propose(drift.Now()), nil)
 			return nil
 		}
 	}
 	switch refusal.Reason {
 	case nodeset.Undecided:
-		_, err := w.await(ctx, w.seat.news, 0)
+		_, err := w.await(ctx, w.position.news, 0)
 		return err
 	case nodeset.Invalid:
 		return wrongKind(refusal.Answer)
 	case nodeset.Incurable:
 		return refusal.Err
 	case nodeset.Guarded, nodeset.Unreachable:
-		// A waiter without a quorum must not hold up those who have one (P16).
+		// Without a quorum the waiter gives up its entries, or it would hold up clients that can reach one.
 		c.nodes.Send(c.nodes.All(), w.withdraw())
-		c.lines.refused(w.seat, refusal.Err)
+		c.lines.refused(w.position, refusal.Err)
 		return w.pause(ctx, refusal)
 	}
 
@@ -202,7 +202,7 @@ func (w *waiter) refused(ctx context.Context, refusal nodeset.Refusal) error {
 		return w.reason
 	}
 	if !r.once() {
-		c.lines.refused(w.seat, w.reason)
+		c.lines.refused(w.position, w.reason)
 		w.announce(ctx, false)
 		if !r.spin {
 			c.nodes.Listen()
@@ -212,18 +212,18 @@ func (w *waiter) refused(ctx context.Context, refusal nodeset.Refusal) error {
 	action, until := w.pace.Step(now, w.report(refusal))
 	switch w.split = w.split || refusal.Parts > 0; action {
 	case waitq.Wait:
-		_, err := w.await(ctx, w.seat.news, until-now)
+		_, err := w.await(ctx, w.position.news, until-now)
 		return err
 	case waitq.GiveUp:
 		return w.reason
 	case waitq.Retry:
 		release := w.withdraw()
 		if r.permits > 0 && r.heir == "" {
-			c.lines.switchPermit(w.seat, refusal.Offer)
+			c.lines.switchPermit(w.position, refusal.Offer)
 		}
 		w.begin(release)
 	default:
-		w.ask(node.Take, c.nodes.Propose(drift.Now()), nil)
+		w.send(node.Take, c.nodes.Propose(drift.Now()), nil)
 	}
 	return nil
 }
@@ -276,15 +276,15 @@ func (c *Client) newPauses() *backoff.ExponentialBackOff {
 		backoff.WithMultiplier(2), backoff.WithMaxInterval(maxOutagePause), backoff.WithMaxElapsedTime(0))
 }
 
-// leave ends the attempt, if there is one, and gives up the seat.
+// leave ends the attempt, if there is one, and gives up the position.
 func (w *waiter) leave() {
-	if w.seat != nil {
-		w.client.vacate(w.seat, w.withdraw())
+	if w.position != nil {
+		w.client.leaveLine(w.position, w.withdraw())
 	}
 }
 
-// vacate takes s out of its line, and sees to it that release is sent, if there is one.
-func (c *Client) vacate(s *seat, release *node.Op) {
+// leaveLine takes s out of its line, and sees to it that release is sent, if there is one.
+func (c *Client) leaveLine(s *position, release *node.Op) {
 	if release = c.lines.leave(s, release); release != nil {
 		c.nodes.Send(c.nodes.All(), release)
 	}

@@ -128,7 +128,7 @@ func TestACallMustReturnByItsDeadline(t *testing.T) {
 	}, map[string]change{
 		"it lags": lag("c", ""), "the harness lags": lag("", ""), "it is paused": fault(history.ToTargets, "c"),
 		"it awaits a first answer": func(h *history.History) { h.Waits[0].Timed = true },
-		"it has no deadline": func(h *history.History) { h.Waits[0].Deadline = 0 },
+		"it has no deadline":       func(h *history.History) { h.Waits[0].Deadline = 0 },
 	})
 }
 

@@ -105,6 +105,11 @@ type Stamp struct {
 	Now int64
 }
 
+// SameServer reports whether two stamps are known to come from one running server (P4).
+func (s Stamp) SameServer(other Stamp) bool {
+	return s.Standing != nil && other.Standing != nil && s.Server == other.Server
+}
+
 // Roster returns the stamp as the rules of the roster see it.
 func (s Stamp) Roster() roster.Answer {
 	if s.Standing == nil {

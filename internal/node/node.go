@@ -129,8 +129,8 @@ func (n *Node) Flush(ctx context.Context) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.hurry()
-	n.await(ctx, func() bool { return !n.outbox.owes() })
-	return !n.outbox.owes()
+	n.await(ctx, func() bool { return !n.outbox.releasesPending() })
+	return !n.outbox.releasesPending()
 }
 
 // await waits, with the lock held, until done is true or ctx ends.
@@ -207,7 +207,7 @@ func (n *Node) serve(ctx context.Context, conn Conn) error {
 	s := &session{conn: conn, fail: fail}
 	n.mu.Lock()
 	n.phase, n.session = up, s
-	n.outbox.repay()
+	n.outbox.resendSaved()
 	n.addSender(s)
 	n.changed.Broadcast()
 	n.mu.Unlock()
@@ -216,7 +216,7 @@ func (n *Node) serve(ctx context.Context, conn Conn) error {
 	for sleep(ctx, heartbeat, nil) {
 		n.mu.Lock()
 		s.touch, s.used = !s.used, false
-		n.outbox.repay()
+		n.outbox.resendSaved()
 		n.work.Signal()
 		n.mu.Unlock()
 	}
@@ -263,7 +263,7 @@ func (n *Node) listen(ctx context.Context, s *session) {
 
 // enter changes to a phase without a connection.
 func (n *Node) enter(next phase, err error) {
-	var failed []parcel
+	var failed []queuedOp
 	n.mu.Lock()
 	n.phase, n.err = next, err
 	if next != connecting {

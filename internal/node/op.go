@@ -80,8 +80,8 @@ type Kind string
 const (
 	// Take proposes a token, and gets a higher one if the node has seen that (P6).
 	Take Kind = "take"
-	// Settle is the second round, whose token the nodes accept however high it is.
-	Settle Kind = "settle"
+	// Impose is the second round, whose token the nodes accept however high it is.
+	Impose Kind = "impose"
 	// Restore gives a valid lease's entry to a node that lacks it (P10).
 	Restore Kind = "restore"
 	// Renew prolongs an entry, and never creates one (P9).
@@ -128,8 +128,8 @@ type Op struct {
 	Terms
 	Claim *Claim
 	Token int64
-	// Urgent goes ahead of everything that is not. Unless it is Patient too it is
-	// routine, and fails on a node that has yet to be sent the claim's last such one.
+	// Urgent operations are sent first. One that is not also Patient is routine: it fails
+	// on a node while the claim's previous operation of its kind is still unsent there.
 	Urgent bool
 	// Patient has a node that is down dialled again, instead of failing at once.
 	Patient bool

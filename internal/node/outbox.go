@@ -11,12 +11,12 @@ const (
 	// maxBatchKeys keeps a script call under a millisecond or so.
 	maxBatchKeys = 256
 	minSweep     = 1024
-	// maxTicketDebts bounds the releases of tickets that are saved for a node which is down.
-	maxTicketDebts = 4096
+	// maxSavedTickets bounds the releases of tickets that are saved for a node which is down.
+	maxSavedTickets = 4096
 )
 
-// A parcel is an operation on its way to one node.
-type parcel struct {
+// A queuedOp is an operation on its way to one node.
+type queuedOp struct {
 	op *Op
 	// first marks the take before which the node had nothing of the claim.
 	first bool
@@ -27,32 +27,32 @@ type parcel struct {
 // An outbox holds one node's unsent operations. Its owner's lock guards it.
 type outbox struct {
 	bit            uint32
-	urgent, normal []parcel
+	urgent, normal []queuedOp
 	// deferred wait for the answer to their claim's last take, since calls that are
 	// under way together have no order.
-	deferred []parcel
+	deferred []queuedOp
 	// releasing counts the releases that are queued or under way.
 	releasing int
 	sweepAt   int
-	// debts are the releases that the node could not be given (P8). Nothing
+	// saved are the releases that the node could not be given (P8). Nothing
 	// is written to a node that is down or failing, so they are bounded by what it held.
-	debts []debt
+	saved []savedRelease
 }
 
-type debt struct {
+type savedRelease struct {
 	op    Op
 	since time.Time
 }
 
-// moot reports whether op has lost its purpose, and needs no answer.
-func moot(op *Op) bool {
+// cancelled reports whether op has lost its purpose, and needs no answer.
+func cancelled(op *Op) bool {
 	return op.Kind != Release && op.Claim.ended.Load()
 }
 
 // needless reports whether op concerns a claim that the node never got.
 func (o *outbox) needless(op *Op) bool {
 	// A ticket's entry came by another claim, so only the node knows whether it has one.
-	if op.Kind == Release && op.Heir != "" && op.TTL == 0 && len(o.debts) < maxTicketDebts {
+	if op.Kind == Release && op.Heir != "" && op.TTL == 0 && len(o.saved) < maxSavedTickets {
 		return false
 	}
 	return !op.Kind.Takes() && op.Claim.sent.Load()&o.bit == 0
@@ -67,8 +67,8 @@ func (o *outbox) len() int {
 func (o *outbox) add(op *Op) error {
 	if o.len() >= o.sweepAt {
 		// A frozen node would otherwise pile up every lock that comes and goes.
-		isMoot := func(p parcel) bool { return moot(p.op) }
-		o.urgent, o.normal = slices.DeleteFunc(o.urgent, isMoot), slices.DeleteFunc(o.normal, isMoot)
+		isCancelled := func(p queuedOp) bool { return cancelled(p.op) }
+		o.urgent, o.normal = slices.DeleteFunc(o.urgent, isCancelled), slices.DeleteFunc(o.normal, isCancelled)
 		o.sweepAt = max(minSweep, o.len()+o.len()/8)
 	}
 	lane := &o.normal
@@ -83,7 +83,7 @@ func (o *outbox) add(op *Op) error {
 	case op.Kind != Release && len(*lane) >= MaxQueued:
 		return ErrOverloaded
 	}
-	*lane = append(*lane, parcel{op: op})
+	*lane = append(*lane, queuedOp{op: op})
 	o.count(op, +1)
 	return nil
 }
@@ -96,16 +96,16 @@ func (o *outbox) count(op *Op, change int) {
 }
 
 // removed makes room for the next routine operation like p.
-func (o *outbox) removed(p parcel) {
+func (o *outbox) removed(p queuedOp) {
 	if backlog := p.op.backlog(); backlog != nil {
 		backlog.And(^o.bit)
 	}
 }
 
 // pack moves the next operations to batch, and those that need no sending to unsent.
-func (o *outbox) pack(batch, unsent []parcel) (_, _ []parcel) {
+func (o *outbox) pack(batch, unsent []queuedOp) (_, _ []queuedOp) {
 	keys := 0
-	for _, lane := range [...]*[]parcel{&o.urgent, &o.normal} {
+	for _, lane := range [...]*[]queuedOp{&o.urgent, &o.normal} {
 		taken := 0
 		for _, p := range *lane {
 			claim := p.op.Claim
@@ -113,13 +113,13 @@ func (o *outbox) pack(batch, unsent []parcel) (_, _ []parcel) {
 				break
 			}
 			taken++
-			if p.op.Kind != Renew && !moot(p.op) && claim.flying.Load()&o.bit != 0 {
+			if p.op.Kind != Renew && !cancelled(p.op) && claim.flying.Load()&o.bit != 0 {
 				o.deferred = append(o.deferred, p)
 				continue
 			}
 			o.removed(p)
 			switch {
-			case moot(p.op):
+			case cancelled(p.op):
 			case o.needless(p.op):
 				unsent = append(unsent, p)
 				o.count(p.op, -1)
@@ -148,43 +148,43 @@ func (o *outbox) resume() {
 	o.deferred = o.deferred[:0]
 }
 
-// resend puts parcels back at the front.
-func (o *outbox) resend(parcels []parcel) {
-	o.normal = slices.Insert(o.normal, 0, parcels...)
+// resend puts operations back at the front.
+func (o *outbox) resend(queued []queuedOp) {
+	o.normal = slices.Insert(o.normal, 0, queued...)
 }
 
-// owe keeps a release that failed, to send it when the node is back.
-func (o *outbox) owe(op *Op) {
+// save keeps a release that failed, to send it when the node is back.
+func (o *outbox) save(op *Op) {
 	if op.Kind == Release && !o.needless(op) {
-		o.debts = append(o.debts, debt{Op{Terms: op.Terms, Claim: op.Claim}, time.Now()})
+		o.saved = append(o.saved, savedRelease{Op{Terms: op.Terms, Claim: op.Claim}, time.Now()})
 	}
 }
 
-func (o *outbox) repay() {
-	var parcels []parcel
-	for _, d := range o.debts {
+func (o *outbox) resendSaved() {
+	var queued []queuedOp
+	for _, d := range o.saved {
 		// What was left of a minimum hold has run on meanwhile.
 		d.op.TTL = max(d.op.TTL-time.Since(d.since).Milliseconds(), 0)
-		parcels = append(parcels, parcel{op: &d.op})
+		queued = append(queued, queuedOp{op: &d.op})
 	}
-	o.resend(parcels)
-	o.releasing += len(parcels)
-	o.debts = nil
+	o.resend(queued)
+	o.releasing += len(queued)
+	o.saved = nil
 }
 
-// owes reports whether some release has yet to run.
-func (o *outbox) owes() bool {
-	return o.releasing > 0 || len(o.debts) > 0
+// releasesPending reports whether some release has yet to run.
+func (o *outbox) releasesPending() bool {
+	return o.releasing > 0 || len(o.saved) > 0
 }
 
 // abandon empties the outbox and returns what it held.
-func (o *outbox) abandon() []parcel {
+func (o *outbox) abandon() []queuedOp {
 	all := slices.Concat(o.deferred, o.urgent, o.normal)
 	o.deferred, o.urgent, o.normal = nil, nil, nil
 	for _, p := range all {
 		o.removed(p)
 		o.count(p.op, -1)
-		o.owe(p.op)
+		o.save(p.op)
 	}
 	return all
 }

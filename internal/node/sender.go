@@ -41,7 +41,7 @@ func (n *Node) Submit(ops ...*Op) {
 		case n.outbox.needless(op):
 			verdicts = append(verdicts, verdict{op: op, status: Unsent})
 		case n.phase == closed || (n.phase == down && !op.Patient):
-			n.outbox.owe(op)
+			n.outbox.save(op)
 			verdicts = append(verdicts, verdict{op: op, err: n.err})
 		default:
 			n.hurry()
@@ -75,7 +75,7 @@ func (n *Node) addSender(s *session) {
 // has one sender; a far one gets more, so that nothing waits out a round trip.
 func (n *Node) send(s *session) {
 	var (
-		batch, unsent []parcel
+		batch, unsent []queuedOp
 		ops           []*Op
 		answers       []Answer
 		more          bool
@@ -96,7 +96,7 @@ func (n *Node) send(s *session) {
 		if isCall(batch, unsent) {
 			stamp, err = n.call(s.conn, ops, answers)
 		}
-		n.settle(s, batch, answers, err)
+		n.record(s, batch, answers, err)
 		for i, p := range batch {
 			if p.op != nil {
 				answers[i].Stamp = stamp
@@ -111,7 +111,7 @@ func (n *Node) send(s *session) {
 
 // next waits for work and counts it as a call. It reports false when the sender is to end.
 // After a crowded batch it first lets the callers that are ready to run join a small one.
-func (n *Node) next(s *session, batch, unsent []parcel, crowded bool) (_, _ []parcel, _ bool) {
+func (n *Node) next(s *session, batch, unsent []queuedOp, crowded bool) (_, _ []queuedOp, _ bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for n.session == s && !s.failed {
@@ -149,7 +149,7 @@ func (n *Node) next(s *session, batch, unsent []parcel, crowded bool) (_, _ []pa
 
 // isCall reports whether a turn of a sender reaches the server. One with no
 // operations at all is a touch.
-func isCall(batch, unsent []parcel) bool {
+func isCall(batch, unsent []queuedOp) bool {
 	return len(batch) > 0 || len(unsent) == 0
 }
 
@@ -203,13 +203,13 @@ func (n *Node) finish(s *session, err error) {
 	n.changed.Broadcast()
 }
 
-// settle records what a call says of each claim. It takes out of batch what is to
+// record notes what a call says of each claim. It takes out of batch what is to
 // be sent again: operations are idempotent, so a reset connection is worth one retry.
-func (n *Node) settle(s *session, batch []parcel, answers []Answer, err error) {
+func (n *Node) record(s *session, batch []queuedOp, answers []Answer, err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	retry := Broken(err) && !errors.Is(err, os.ErrDeadlineExceeded)
-	var again []parcel
+	var again []queuedOp
 	for i, p := range batch {
 		if p.op.Kind.Takes() {
 			p.op.Claim.flying.And(^n.bit)
@@ -218,13 +218,13 @@ func (n *Node) settle(s *session, batch []parcel, answers []Answer, err error) {
 		case err == nil:
 			n.note(p, &answers[i])
 		case retry && !p.resent:
-			again, batch[i].op = append(again, parcel{op: p.op, resent: true}), nil
+			again, batch[i].op = append(again, queuedOp{op: p.op, resent: true}), nil
 			continue
 		default:
 			if p.first && !Broken(err) {
 				p.op.Claim.sent.And(^n.bit)
 			}
-			n.outbox.owe(p.op)
+			n.outbox.save(p.op)
 			answers[i] = Answer{Err: err}
 		}
 		n.outbox.count(p.op, -1)
@@ -232,18 +232,18 @@ func (n *Node) settle(s *session, batch []parcel, answers []Answer, err error) {
 	n.outbox.resume()
 	n.outbox.resend(again)
 	if err == nil && s.refused {
-		n.outbox.repay()
+		n.outbox.resendSaved()
 	}
 	s.refused = err != nil
 	n.finish(s, err)
 }
 
-func (n *Node) note(p parcel, answer *Answer) {
+func (n *Node) note(p queuedOp, answer *Answer) {
 	claim := p.op.Claim
 	switch {
 	case p.op.Kind == Release && answer.Status == Failed:
 		if claim.held.Load()&n.bit != 0 && !Permanent(answer.Err) {
-			n.outbox.owe(p.op)
+			n.outbox.save(p.op)
 		}
 	case p.op.Kind == Release:
 		// Gone is news only from a node that had the lock before this release ran.

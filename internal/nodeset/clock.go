@@ -33,7 +33,7 @@ func (s *Set) offset() time.Duration {
 	return offsets[len(offsets)/2]
 }
 
-// Time returns now in microseconds on the nodes' clocks. Tickets and tokens are in that
+// Time returns now in microseconds on the nodes' clocks. Arrivals and tokens are in that
 // time, so neither a client's own clock nor a minority's moves them.
 func (s *Set) Time(now drift.Instant) int64 {
 	return now.UnixMicro() + s.offset().Microseconds()

@@ -170,7 +170,7 @@ func (r *Round) contention(blocked quorum.Set) Refusal {
 	entries := r.having(node.Done)
 	f := Refusal{
 		Reason: Locked, Answer: r.commonest(blocked), Left: node.PlaceLease, Offer: r.Op.Permit, Hinted: r.hinted,
-		Parts: (entries | offers).Len(), Messages: r.told.Len(), Behind: (behind|r.having(node.Failed)).Len() > s.spare() && behind != 0,
+		Parts: (entries | offers).Len(), Messages: r.pushed.Len(), Behind: (behind|r.having(node.Failed)).Len() > s.spare() && behind != 0,
 	}
 	if f.Firm = (r.Op.Permits == 0 || offers != 0) && r.agreeing(blocked, f.Answer).Len() >= s.Majority(); !f.Firm && behind != 0 {
 		f.Answer, f.Firm = r.commonest(behind), true

@@ -31,10 +31,10 @@ type Round struct {
 
 	mu      sync.Mutex
 	answers []node.Answer // by node
-	// yes are the answers that count towards a quorum, and told those that came in a
+	// yes are the answers that count towards a quorum, and pushed those that came in a
 	// message. Both are subsets of answered.
-	answered, yes, told quorum.Set
-	hinted              bool
+	answered, yes, pushed quorum.Set
+	hinted                bool
 	// verdict never changes once it is Won.
 	verdict quorum.Verdict
 	token   int64
@@ -52,64 +52,20 @@ func (s *Set) NewRound(op node.Op, listener Listener) *Round {
 	return r
 }
 
-// Forget stops the messages to a round. A later round of the same claim takes them over by itself.
-func (r *Round) Forget() {
-	if s := r.set; r.Op.Listens {
-		s.placesMu.Lock()
-		defer s.placesMu.Unlock()
-		delete(s.places, r.Op.Claim.Owner)
-	}
-}
-
-func (s *Set) deliver(i int, message node.Message) {
-	if message.Owner == "" {
-		s.config.KeyChanged(message.Changed)
-		return
-	}
-	s.placesMu.Lock()
-	r := s.places[message.Owner]
-	s.placesMu.Unlock()
-	switch {
-	case r == nil:
-	case message.Answer.Status == node.Failed:
-		r.hint()
-	case message.Serial == r.Op.Serial:
-		// A message about an earlier take is of no use: this one finds what became of it.
-		r.record(i, message.Answer, true)
-	}
-}
-
-// hintAll has every waiter and watcher look again, since messages may have been lost.
-func (s *Set) hintAll() {
-	s.config.KeyChanged("")
-	s.placesMu.Lock()
-	defer s.placesMu.Unlock()
-	for _, r := range s.places {
-		r.hint()
-	}
-}
-
-func (r *Round) hint() {
-	r.mu.Lock()
-	r.hinted = true
-	r.mu.Unlock()
-	r.listener.Hear(r)
-}
-
 // Answer implements node.Sink.
 func (r *Round) Answer(i int, a node.Answer) {
 	r.record(i, a, false)
 }
 
-func (r *Round) record(i int, a node.Answer, told bool) {
+func (r *Round) record(i int, a node.Answer, pushed bool) {
 	r.mu.Lock()
 	// A message can overtake the answer that it supersedes.
-	if r.answers[i].Status == node.Done || (r.told.Has(i) && !told && a.Status != node.Done) {
+	if r.answers[i].Status == node.Done || (r.pushed.Has(i) && !pushed && a.Status != node.Done) {
 		r.mu.Unlock()
 		return
 	}
-	if told {
-		if r.told |= quorum.Only(i); a.Status == node.Done {
+	if pushed {
+		if r.pushed |= quorum.Only(i); a.Status == node.Done {
 			r.Op.Claim.Granted(i)
 		} else if before := r.answers[i]; before.Obstacle != nil {
 			a.Stamp, a.Blocker, a.Label = before.Stamp, before.Blocker, before.Label
@@ -135,11 +91,9 @@ func (r *Round) record(i int, a node.Answer, told bool) {
 
 // twinOf returns another node that has answered from the same server (P4), or -1.
 func (r *Round) twinOf(stamp node.Stamp, i int) int {
-	if stamp.Standing != nil {
-		for other := range (r.answered &^ quorum.Only(i)).Nodes() {
-			if known := r.answers[other].Standing; known != nil && known.Server == stamp.Server {
-				return other
-			}
+	for other := range (r.answered &^ quorum.Only(i)).Nodes() {
+		if stamp.SameServer(r.answers[other].Stamp) {
+			return other
 		}
 	}
 	return -1
@@ -213,7 +167,7 @@ func (r *Round) heardEnough() bool {
 // A Result is a round at one moment.
 type Result struct {
 	Verdict quorum.Verdict
-	// Token is the one that won or, if the round is stale, the one to settle on.
+	// Token is the one that won or, if the round is stale, the one to impose.
 	Token int64
 	// Direct means that some vote was a place's, so that its entry ends with that place.
 	Direct bool
@@ -225,7 +179,7 @@ type Result struct {
 func (r *Round) Result() Result {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	result := Result{Verdict: r.verdict, Token: r.token, Direct: r.yes&r.told != 0}
+	result := Result{Verdict: r.verdict, Token: r.token, Direct: r.yes&r.pushed != 0}
 	if r.verdict == quorum.Stale && r.set.All()&^r.having(node.Done)&^r.having(node.Failed) != 0 {
 		for i := range r.yes.Nodes() {
 			result.Near = result.Near || r.recording(r.answers[i].Token).Len() == r.set.Majority()-1

@@ -122,17 +122,17 @@ func parts(op *node.Op) int {
 
 func width(op *node.Op) int { return len(op.Claim.Keys) / parts(op) }
 
-// putBurials adds a group that closes the lost sessions for d.
-func (b *batch) putBurials(lost []lostSession, d time.Duration) {
+// putRejections adds a group that closes the lost sessions for d.
+func (b *batch) putRejections(lost []lostSession, d time.Duration) {
 	if len(lost) == 0 {
 		return
 	}
-	burial, header := &node.Op{Terms: node.Terms{Kind: "bury", Mode: node.Exclusive, TTL: d.Milliseconds() + 1}}, len(b.args)
-	b.startGroup(burial.Terms, 0)
+	rejection, header := &node.Op{Terms: node.Terms{Kind: "reject", Mode: node.Exclusive, TTL: d.Milliseconds() + 1}}, len(b.args)
+	b.startGroup(rejection.Terms, 0)
 	for _, l := range lost {
 		b.put(l.key, "0")
 	}
-	b.endGroup(burial, header, len(lost))
+	b.endGroup(rejection, header, len(lost))
 }
 
 // groupHeader is the number of arguments that startGroup adds.

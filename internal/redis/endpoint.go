@@ -29,7 +29,7 @@ type Endpoint struct {
 
 	mu       sync.Mutex
 	standing *node.Standing // the latest that a batch has brought
-	veteran  string         // the ID under which the node was last seen to vote
+	votedAs  string         // the ID under which the node was last seen to vote
 	lost     []lostSession  // oldest first
 }
 
@@ -44,9 +44,9 @@ func NewEndpoint(policy Policy, timeout time.Duration) *Endpoint {
 	return &Endpoint{policy: policy, timeout: timeout}
 }
 
-// mourning is how long a lost session's takes must be refused. Their deadline, which is
-// only roughly known, does it from then on.
-func (e *Endpoint) mourning() time.Duration {
+// rejectFor is how long the node must reject the takes of a lost session. After that their
+// deadlines, which are only roughly known, reject them.
+func (e *Endpoint) rejectFor() time.Duration {
 	return 3 * e.timeout
 }
 
@@ -59,24 +59,24 @@ func (e *Endpoint) lose(key string) {
 }
 
 // recall returns what the next batch must tell the node.
-func (e *Endpoint) recall() (veteran string, lost []lostSession) {
+func (e *Endpoint) recall() (votedAs string, lost []lostSession) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for len(e.lost) > 0 && time.Since(e.lost[0].when) > e.mourning() {
+	for len(e.lost) > 0 && time.Since(e.lost[0].when) > e.rejectFor() {
 		e.lost = e.lost[1:]
 	}
-	return e.veteran, slices.Clone(e.lost)
+	return e.votedAs, slices.Clone(e.lost)
 }
 
-// learn records a batch's stamp, and that the node now knows of the buried sessions.
-func (e *Endpoint) learn(stamp node.Stamp, buried []lostSession) {
+// learn records a batch's stamp, and that the node now knows of the rejected sessions.
+func (e *Endpoint) learn(stamp node.Stamp, rejected []lostSession) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.standing = stamp.Standing; stamp.Now >= stamp.VotesFrom {
-		e.veteran = stamp.ID
+		e.votedAs = stamp.ID
 	}
-	if len(buried) > 0 {
-		e.lost = slices.DeleteFunc(e.lost, func(l lostSession) bool { return slices.Contains(buried, l) })
+	if len(rejected) > 0 {
+		e.lost = slices.DeleteFunc(e.lost, func(l lostSession) bool { return slices.Contains(rejected, l) })
 	}
 }
 
@@ -84,7 +84,7 @@ func (e *Endpoint) learn(stamp node.Stamp, buried []lostSession) {
 func (e *Endpoint) hasVoted() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.veteran != ""
+	return e.votedAs != ""
 }
 
 // Message reads what the scripts publish: lines that start with an owner and a verb.

@@ -15,11 +15,23 @@ func (s *subject) held(waiters ...step) {
 	}
 }
 
-// deaf is an owner whose client has no subscription, with the earliest ticket.
+// ago returns an owner that has waited for some hours.
+func (s *subject) ago(hours int64) string {
+	return node.NewOwner(listener, s.epoch-hours*tokenHour, 1)
+}
+
+// full has a and b take both permits of x, first wait for a's, and second wait for b's.
+func (s *subject) full(first, second step) {
+	s.t.Helper()
+	s.run(take(a, "x").permit(0, 2).gets(granted(soon)), take(b, "x").permit(1, 2).gets(granted(soon+1)))
+	s.run(first.permit(0, 2).waits().gets(busy(a, 2*hour).andWaits()), second.permit(1, 2).waits().gets(busy(b, 2*hour).andWaits()))
+}
+
+// deaf is an owner whose client has no subscription, with the earliest arrival.
 var deaf = node.NewOwner("deaf", 3e15, 1)
 
 var queueCases = cases{
-	"a release grants to the earliest ticket, with the token that it proposes": func(s *subject) {
+	"a release grants to the earliest arrival, with the token that it proposes": func(s *subject) {
 		s.held(take(c, "x").waits(), take(b, "x").waits())
 		s.run(release(d, "x").gets(gone))
 		s.told()
@@ -34,7 +46,7 @@ var queueCases = cases{
 		s.run(release(b, "x").gets(gone), release(a, "x").gets(done))
 		s.told(grant(c, soon+1))
 	},
-	"a take in the batch of the release has its turn by its ticket": func(s *subject) {
+	"a take in the batch of the release has its turn by its arrival": func(s *subject) {
 		s.held(take(c, "x").waits())
 		s.batch(release(a, "x").gets(done), take(b, "x").waits().gets(granted(soon+1)))
 		s.told()
@@ -89,14 +101,36 @@ var queueCases = cases{
 		s.run(take(c, "y").gets(granted(soon)))
 	},
 	"it keeps the free ones against a holder that came after it": func(s *subject) {
-		patient := node.NewOwner(listener, s.epoch-tokenHour, 1)
+		patient := s.ago(1)
 		s.held(take(patient, "x", "y").waits())
 		s.run(take(c, "y").gets(queued(patient)))
+	},
+	"it is not summoned for a name that it has just found free": func(s *subject) {
+		s.held(take(s.ago(1), "x", "y").waits())
+		s.run(take(c, "y").gets(queued(s.ago(1))))
+		s.told()
+		s.run(release(a, "x").gets(done))
+		s.told(s.ago(1))
+	},
+	"a free permit goes to a waiter that asks for it, if that has waited half as long as the first": func(s *subject) {
+		s.full(take(s.ago(4), "x"), take(s.ago(3), "x"))
+		s.run(release(b, "x").permit(1, 2).gets(done))
+		s.told(grant(s.ago(3), soon+2))
+	},
+	"otherwise it is offered to the first": func(s *subject) {
+		s.full(take(s.ago(4), "x"), take(s.ago(1), "x"))
+		s.run(release(b, "x").permit(1, 2).gets(done))
+		s.told(offer(s.ago(4), 1))
+	},
+	"nobody passes a fair waiter for a permit": func(s *subject) {
+		s.full(take(s.ago(4), "x").fair(), take(s.ago(3), "x"))
+		s.run(release(b, "x").permit(1, 2).gets(done))
+		s.told(offer(s.ago(4), 1))
 	},
 	"a watcher hears of each change, and keeps nobody waiting": func(s *subject) {
 		_, err := s.conn.Watch("x", listener, hour)
 		s.NoError(err)
-		for _, change := range []step{take(a, "x").tries().gets(granted(soon)), settle(a, "x").token(soon + 1).gets(granted(soon + 1)), release(a, "x").gets(done)} {
+		for _, change := range []step{take(a, "x").tries().gets(granted(soon)), impose(a, "x").token(soon + 1).gets(granted(soon + 1)), release(a, "x").gets(done)} {
 			s.run(change)
 			s.told("x")
 		}

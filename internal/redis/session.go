@@ -63,17 +63,17 @@ func (s *session) runOnce(ops []*node.Op, answers []node.Answer, clock time.Time
 	var lost []lostSession
 	// A release needs neither the node's standing nor a deadline.
 	if released := b.putReleases(ops); released < len(ops) || len(ops) == 0 {
-		var veteran, version, deadline string
-		veteran, lost = s.recall()
+		var votedAs, version, deadline string
+		votedAs, lost = s.recall()
 		if known != nil {
 			version = known.Version
 		}
 		if !clock.IsZero() && len(ops) > 0 {
 			deadline = b.digits(clock.Add(s.timeout).UnixMicro())
 		}
-		b.put(version, deadline, s.key, veteran)
+		b.put(version, deadline, s.key, votedAs)
 		b.putGroups(ops)
-		b.putBurials(lost, s.mourning())
+		b.putRejections(lost, s.rejectFor())
 	}
 	reply, err := s.Eval(s.batch, b.args)
 	if err != nil {

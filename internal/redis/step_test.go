@@ -23,12 +23,12 @@ const (
 	soon = 10 * tokenHour
 )
 
-// The owners are of one client, which listens. Their tickets are in this order, and
+// The owners are of one client, which listens. Their arrivals are in this order, and
 // later than any time that a test sees.
 var a, b, c, d, e = owner(1), owner(2), owner(3), owner(4), owner(5)
 
-func owner(ticket int64) string {
-	return node.NewOwner(listener, 3e15+ticket, 1)
+func owner(arrival int64) string {
+	return node.NewOwner(listener, 3e15+arrival, 1)
 }
 
 // An outcome is the part of an answer that the cases are about.
@@ -54,8 +54,8 @@ func newStep(kind node.Kind, owner string, keys []string) step {
 }
 
 func take(owner string, keys ...string) step { return newStep(node.Take, owner, keys).ttl(2 * hour) }
-func settle(owner string, keys ...string) step {
-	return newStep(node.Settle, owner, keys).ttl(2 * hour)
+func impose(owner string, keys ...string) step {
+	return newStep(node.Impose, owner, keys).ttl(2 * hour)
 }
 func restore(owner string, keys ...string) step {
 	return newStep(node.Restore, owner, keys).ttl(2 * hour)

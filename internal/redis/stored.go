@@ -87,7 +87,7 @@ func parseEntry(owner, value string, now time.Time, keyTTL time.Duration) (node.
 		Holds: int(number(1)), Permit: int(number(5)), Permits: int(number(6)),
 		Age: max(now.Sub(time.UnixMilli(number(3))), 0), TTL: keyTTL,
 	}
-	if _, ticketed := node.ParseOwner(owner); ticketed {
+	if _, timed := node.ParseOwner(owner); timed {
 		entry.Token = number(2)
 	}
 	if parts[4] == "" {
@@ -105,14 +105,14 @@ func parseEntry(owner, value string, now time.Time, keyTTL time.Duration) (node.
 func parsePlace(owner, record string, now time.Time) (node.Place, bool) {
 	var stored struct {
 		Mode    node.Mode `json:"mode"`
-		Ticket  int64     `json:"ticket,string"`
+		Arrival int64     `json:"ticket,string"`
 		Expires float64   `json:"expires"`
 		Fair    bool      `json:"fair"`
 	}
 	client, _ := node.ParseOwner(owner)
-	if json.Unmarshal([]byte(record), &stored) != nil || client == "" || stored.Ticket == 0 || stored.Expires <= float64(now.UnixMilli()) {
+	if json.Unmarshal([]byte(record), &stored) != nil || client == "" || stored.Arrival == 0 || stored.Expires <= float64(now.UnixMilli()) {
 		return node.Place{}, false
 	}
-	waited := max(now.Sub(time.UnixMicro(stored.Ticket)), 0)
+	waited := max(now.Sub(time.UnixMicro(stored.Arrival)), 0)
 	return node.Place{Client: client, Mode: stored.Mode, Fair: stored.Fair, Waited: waited}, true
 }

@@ -93,8 +93,8 @@ var tokenCases = cases{
 	},
 	"a second round raises the token and never lowers it": func(s *subject) {
 		s.run(
-			take(a, "x").token(soon+5).gets(granted(soon+5)), settle(a, "x").token(soon+1).gets(granted(soon+5)),
-			settle(a, "x").token(soon+8).gets(granted(soon+8)), take(a, "x").gets(granted(soon+8)), release(a, "x").gets(done),
+			take(a, "x").token(soon+5).gets(granted(soon+5)), impose(a, "x").token(soon+1).gets(granted(soon+5)),
+			impose(a, "x").token(soon+8).gets(granted(soon+8)), take(a, "x").gets(granted(soon+8)), release(a, "x").gets(done),
 			take(b, "x").gets(granted(soon+9)),
 		)
 	},
@@ -122,7 +122,7 @@ var tokenCases = cases{
 	"a proposal more than half the guard ahead is not used": func(s *subject) {
 		s.run(
 			take(a, "x").token(49*tokenHour).gets(granted(49*tokenHour)), release(a, "x").gets(done),
-			take(b, "x").token(51*tokenHour).gets(granted(49*tokenHour+1)), settle(b, "x").token(51*tokenHour).gets(granted(51*tokenHour)),
+			take(b, "x").token(51*tokenHour).gets(granted(49*tokenHour+1)), impose(b, "x").token(51*tokenHour).gets(granted(51*tokenHour)),
 		)
 	},
 	"readers need no order among themselves, but a writer is above all of them": func(s *subject) {

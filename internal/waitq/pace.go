@@ -32,9 +32,9 @@ const (
 	Wait Action = iota
 	// Refresh repeats the take, which keeps its place and its entries.
 	Refresh
-	// Retry gives up the entries and takes again with the same ticket. The nodes hand
+	// Retry gives up the entries and takes again with the same time of arrival. The nodes hand
 	// each to an earlier waiter if there is one, and otherwise hand it straight back.
-	// So the earliest ticket wins a split.
+	// So the earliest arrival wins a split.
 	Retry
 	// GiveUp ends a try: others have the lock, or are ahead.
 	GiveUp
@@ -67,10 +67,13 @@ type Pace struct {
 	// Tries is set for a call that does not wait for a holder.
 	Tries bool
 
-	refused  bool          // the current round has been, since `since`
-	since    time.Duration // or since its latest message
+	// refused is true once the current round has been refused. since is the time of that
+	// refusal, or of the latest of the round's messages.
+	refused  bool
+	since    time.Duration
 	messages int
-	rounds   int // in a row without news
+	// rounds counts the rounds in a row that have brought no news.
+	rounds int
 	// sighted counts, by blocker, the rounds that it has ended.
 	sighted map[string]int
 }
@@ -88,7 +91,7 @@ func (p *Pace) Step(now time.Duration, r Refusal) (_ Action, until time.Duration
 		}
 		p.refused, p.since, p.messages = true, now, r.Messages
 	}
-	// A permit whose holder has been met before is worth no hurry.
+	// The waiter moves to another permit at once, unless this blocker has refused it before.
 	moves := r.Moves && p.sighted[r.Blocker] == 0
 	switch until = p.since + p.pause(r); {
 	case p.Tries && r.Behind:

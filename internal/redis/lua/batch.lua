@@ -18,7 +18,7 @@
 
 -- enter reads the clock, and makes sure that the marker tells the truth (P1). It
 -- returns the time, the stamp, and the standing unless the client knows it.
-local function enter(known, veteran)
+local function enter(known, votedAs)
   local AUDIT_EVERY, call, try = 100000, redis.call, redis.pcall
   local clock = call('TIME')
   local now = clock[1] * 1000000 + clock[2]
@@ -39,7 +39,7 @@ local function enter(known, veteran)
   end
   --include text
   --include marker
-  local audit = auditMarker(now, veteran)
+  local audit = auditMarker(now, votedAs)
   requireGuard(audit)
   return now, audit.stamp, audit.stamp ~= known and standingOf(audit)
 end

@@ -13,10 +13,10 @@ local function permitKey(key, permit)
   return RESERVED .. 'permit:' .. permit .. ':' .. key
 end
 
--- ticketOf returns the time of arrival that an owner's name ends with, or nil.
-local function ticketOf(owner)
-  local ticket = match(owner, ':(%w+)%.%w+$')
-  return ticket and tonumber(ticket, 36)
+-- arrivalOf returns the time of arrival that an owner's name ends with, or nil.
+local function arrivalOf(owner)
+  local arrival = match(owner, ':(%w+)%.%w+$')
+  return arrival and tonumber(arrival, 36)
 end
 
 local function encodeEntry(entry)

@@ -32,7 +32,7 @@ end
 -- floorOf is the highest token that a new entry of the given mode conflicts with. No
 -- writer has come since any of the readers, whose own tokens need no order.
 local function floorOf(bucket, mode, holder)
-  if holder and mode == 'shared' and holder.mode == 'shared' and ticketOf(holder.owner) then
+  if holder and mode == 'shared' and holder.mode == 'shared' and arrivalOf(holder.owner) then
     return holder.token - 1
   end
   return fenceOf(bucket)

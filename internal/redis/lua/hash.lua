@@ -33,8 +33,8 @@ local function sample(key, count)
   return page and page[2]
 end
 
--- lastAtLeast always writes, because a node that is out of memory allows a script
--- whose first write cannot grow to go on with any other.
+-- lastAtLeast calls PEXPIRE even if that changes nothing. A node that is out of memory
+-- refuses a write that can grow only if it is a script's first, so this one clears the way.
 local function lastAtLeast(key, ttl)
   return try('PEXPIRE', key, digits(math.max(call('PTTL', key), ttl)))
 end

@@ -63,8 +63,8 @@ local function release(op, vacate)
   return all
 end
 
--- bury refuses whatever may still arrive on a connection that the client has lost (P8).
-local function bury(op)
+-- reject refuses whatever may still arrive on a connection that the client has lost (P8).
+local function reject(op)
   store(op.owner, 'closed', '', op.ttl)
   return 1
 end

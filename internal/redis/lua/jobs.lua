@@ -35,7 +35,7 @@ local function readOp(op, at)
       op.buckets[i], at = ARGV[at], at + 1
     end
   end
-  op.ticket = takes and (op.kind ~= 'restore' and ticketOf(op.owner) or 0)
+  op.arrival = takes and (op.kind ~= 'restore' and arrivalOf(op.owner) or 0)
   return at
 end
 
@@ -45,12 +45,12 @@ local operations = {}
 local function operationOf(kind)
   if operations[kind] then
     return operations[kind]
-  elseif kind == 'renew' or kind == 'release' or kind == 'bury' then
+  elseif kind == 'renew' or kind == 'release' or kind == 'reject' then
     --include hold
-    operations.renew, operations.release, operations.bury = renew, release, bury
+    operations.renew, operations.release, operations.reject = renew, release, reject
   else
     --include take
-    operations.take, operations.settle, operations.restore = take, take, take
+    operations.take, operations.impose, operations.restore = take, take, take
   end
   return operations[kind]
 end

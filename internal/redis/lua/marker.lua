@@ -77,11 +77,14 @@ end
 
 -- Rosters are lines of number, the time at which they settle or 0, and their seats.
 local function parseRosters(text)
-  local rosters = {}
-  for number, settles, seats in string.gmatch(text or '', '(%S+) (%d+) ([^\n]*)\n') do
-    rosters[#rosters + 1] = { number = number, settles = tonumber(settles), seats = seats }
+  local rosters, at = {}, 1
+  while true do
+    local _, last, number, settles, seats = find(text or '', '^(%S+) (%d+) ([^\n]*)\n', at)
+    if not last then
+      return rosters
+    end
+    rosters[#rosters + 1], at = { number = number, settles = tonumber(settles), seats = seats }, last + 1
   end
-  return rosters
 end
 
 -- putRosters drops the rosters that a settled one hides. None settles after `latest`.
@@ -121,8 +124,8 @@ local function saveMarker(marker)
 end
 
 -- auditMarker compares the marker with the server, and brings it up to date (P1, R1).
--- `veteran` is the id under which the client has seen this node vote, if it has.
-local function auditMarker(now, veteran)
+-- `votedAs` is the id under which the client has seen this node vote, if it has.
+local function auditMarker(now, votedAs)
   local marker = { stored = call('HMGET', MARKER, unpack(MARKER_FIELDS)) }
   for i, name in ipairs(MARKER_FIELDS) do
     marker[name] = marker.stored[i] or nil
@@ -160,7 +163,7 @@ local function auditMarker(now, veteran)
   marker.votes_from_us = digits(math.min(marker.votes_from_us, latest))
   marker.young_until_us = digits(math.min(marker.young_until_us, marker.votes_from_us))
   putRosters(marker, parseRosters(marker.rosters), now, latest)
-  if veteran ~= '' and veteran ~= marker.id then
+  if votedAs ~= '' and votedAs ~= marker.id then
     marker.told = '1'
   end
   marker.audited_us = digits(now)

@@ -1,6 +1,6 @@
--- Each waiter has a place in its lock's queue: a sorted set by ticket, and a hash with
--- the details. A place is a take that stands until there is room for it. Queues decide
--- order, never safety (P16).
+-- Each waiter has a place in its lock's queue: a sorted set by time of arrival, and a
+-- hash with the details, where that time is stored as `ticket`. A place is a take that
+-- stands until there is room for it. Queues decide order, never safety (P16).
 
 -- changed has the keys whose holders have changed, for their watchers.
 local changed = {}
@@ -62,8 +62,8 @@ local function placeAt(key, rank)
   end
 end
 
-local function earlier(ticket, owner, otherTicket, otherOwner)
-  return ticket < otherTicket or (ticket == otherTicket and owner < otherOwner)
+local function earlier(arrival, owner, otherArrival, otherOwner)
+  return arrival < otherArrival or (arrival == otherArrival and owner < otherOwner)
 end
 
 -- tell sends a waiter a message, and reports false if that shows it to be gone.

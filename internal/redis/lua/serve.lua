@@ -78,7 +78,7 @@ end
 
 -- reached reports whether a walk along the queue has come to its end, or to taker's turn.
 local function reached(taker, owner, place)
-  return not place or (taker and (owner == taker.owner or earlier(taker.ticket, taker.owner, place.ticket + 0, owner)))
+  return not place or (taker and (owner == taker.owner or earlier(taker.arrival, taker.owner, place.ticket + 0, owner)))
 end
 
 local function isFree(key, room, want)
@@ -94,7 +94,7 @@ local function serveAsked(key, room, proposal, taker)
   while latest and fits(key, room, first) do
     local place, owner = placeAt(key, rank)
     if rank == LOOK_AHEAD or reached(taker, owner, place) then
-      return taker and not taker.tries and taker.ticket <= latest and taker.permits == first.permits and not offered[taker.permit]
+      return taker and not taker.tries and taker.arrival <= latest and taker.permits == first.permits and not offered[taker.permit]
     elseif place.fair or not place.bucket or place.permits ~= first.permits or place.ticket + 0 > latest then
       return false
     elseif not place.summoned and not offered[place.permit] and isFree(key, room, place) then

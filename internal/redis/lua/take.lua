@@ -1,4 +1,4 @@
--- A take is of one of three kinds. 'take' proposes a token, 'settle' imposes one that
+-- A take is of one of three kinds. 'take' proposes a token, 'impose' sets one that
 -- is not below any of the first round (P6), and 'restore' repeats a lease's own (P10).
 
 -- ESTABLISHED is the age in ms beyond which an entry is no longer part of a race.
@@ -9,8 +9,8 @@ local MIN_RESERVE = 100
 -- precedes reports whether a holder came before op. One that is established or kept
 -- counts too.
 local function precedes(entry, op)
-  local ticket = entry.at > nowMs - math.max(ESTABLISHED, op.turn) and entry.holds ~= '0' and ticketOf(entry.owner)
-  return not ticket or earlier(ticket, entry.owner, op.ticket, op.owner)
+  local arrival = entry.at > nowMs - math.max(ESTABLISHED, op.turn) and entry.holds ~= '0' and arrivalOf(entry.owner)
+  return not arrival or earlier(arrival, entry.owner, op.arrival, op.owner)
 end
 
 -- behind reports whether those who came before op are enough to fill the lock. Of any
@@ -22,7 +22,7 @@ local function behind(key, room, op)
   -- A caller that goes from one permit to another has two owners for a moment.
   local counted, ahead = { [match(op.owner, '^(.*)%.') or op.owner] = true }, 0
   local function count(owner)
-    local caller = ticketOf(owner) and match(owner, '^(.*)%.') or owner
+    local caller = arrivalOf(owner) and match(owner, '^(.*)%.') or owner
     ahead, counted[caller] = ahead + (counted[caller] and 0 or 1), true
   end
   for permit = 0, op.permits - 1 do
@@ -33,7 +33,7 @@ local function behind(key, room, op)
   end
   local queue = room.first and call('ZRANGE', QUEUE .. key, 0, 2 * op.permits, 'WITHSCORES') or {}
   for i = 1, #queue, 2 do
-    if earlier(tonumber(queue[i + 1]), queue[i], op.ticket, op.owner) then
+    if earlier(tonumber(queue[i + 1]), queue[i], op.arrival, op.owner) then
       count(queue[i])
     end
   end
@@ -67,7 +67,7 @@ local function obstacleTo(key, op)
     obstacle.blocker, obstacle.label = holder.mode == 'shared' and 'readers' or holder.owner, holder.label
     obstacle.left, obstacle.since, obstacle.kept = obstacle.left or holder.left, holder.at, holder.holds == '0'
     -- Whoever is in the way of a lease has only part of the lock, and is asked to give it back.
-    if op.ticket == 0 and op.places and ticketOf(holder.owner) then
+    if op.arrival == 0 and op.places and arrivalOf(holder.owner) then
       tell(holder.owner, { listens = true }, '')
     end
   else
@@ -87,7 +87,7 @@ end
 local function reserveUntil(op, obstacles)
   local limit = math.huge
   for _, obstacle in pairs(obstacles) do
-    local waited = (obstacle.since or nowMs) - math.floor(op.ticket / 1000)
+    local waited = (obstacle.since or nowMs) - math.floor(op.arrival / 1000)
     limit = math.min(limit, waited < 0 and 0 or (obstacle.since or nowMs) + math.max(waited, MIN_RESERVE))
   end
   return limit
@@ -105,7 +105,7 @@ end
 -- enqueue takes or refreshes op's place for each of its keys.
 local function enqueue(op, obstacles, vacate)
   local place = {
-    mode = op.mode, ticket = digits(op.ticket), expires = nowMs + PLACE_LEASE, ends = nowMs + PLACE_LEASE, serial = op.serial,
+    mode = op.mode, ticket = digits(op.arrival), expires = nowMs + PLACE_LEASE, ends = nowMs + PLACE_LEASE, serial = op.serial,
     turn = op.turn, listens = op.listens, fair = op.fair, token = op.kind == 'restore' and op.token or nil,
   }
   if #op.keys == 1 then

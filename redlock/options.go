@@ -60,7 +60,8 @@ func WithMinHold(d time.Duration) Option {
 }
 
 // WithFair keeps the waiter's place in the order of arrival even while it cannot be
-// reached. The price is that a waiter that dies holds up the queue for as long as 5 s.
+// reached, or another waiter could have a permit sooner.
+// The price is that a waiter that dies holds up the queue for as long as 5 s.
 func WithFair() Option {
 	return func(o *options) { o.fair = true }
 }

@@ -93,6 +93,7 @@ func TestVerifyFindsALossBeforeTheNextRenewal(t *testing.T) {
 	b.awaitCopies(name, 5)
 	strike(t, b.Nodes[:2], flush)
 	require.NoError(t, lease.Verify(bounded(t)))
+	b.awaitCopies(name, 5) // Or the holder could restore these two after the next flush.
 
 	strike(t, b.Nodes[:3], flush)
 	require.NoError(t, lease.Err())

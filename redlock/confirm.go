@@ -1,7 +1,9 @@
 package redlock
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -29,7 +31,14 @@ type confirmation struct {
 	hold    *hold
 	renewal renewal.Round
 	decided atomic.Bool
-	result  chan error // if a caller wants to know
+	result  chan outcome // if a caller wants to know
+}
+
+// An outcome is how a confirmation ended. If it is contested, a waiter has one of the
+// nodes and has been asked to give it back.
+type outcome struct {
+	err       error
+	contested bool
 }
 
 // Confirm implements renewal.Holder.
@@ -41,7 +50,7 @@ func (h *hold) Confirm(round renewal.Round) {
 	}
 }
 
-func (h *hold) confirm(renewal renewal.Round, result chan error) {
+func (h *hold) confirm(renewal renewal.Round, result chan outcome) {
 	nodes, lacking := h.client.nodes, h.lacking()
 	renew := h.op(node.Renew, renewal.TTL)
 	renew.Patient = result != nil
@@ -77,7 +86,7 @@ func (c *confirmation) Hear(round *nodeset.Round) {
 		c.renewal.Failed(err)
 	}
 	if c.result != nil {
-		c.result <- err
+		c.result <- outcome{err, loss.Contested && errors.Is(err, ErrNoQuorum)}
 	}
 }
 
@@ -126,26 +135,37 @@ func (h *hold) op(kind node.Kind, ttl time.Duration) node.Op {
 	return op
 }
 
-// confirm renews the lease now, for atLeast if that is positive.
+// confirm renews the lease now, for atLeast if that is positive. A waiter that is in
+// the way is given time to give way, since the nodes are not to blame for it.
 func (l *Lease) confirm(ctx context.Context, atLeast time.Duration) error {
+	for began, pauses := time.Now(), l.hold.client.newPauses(); ; {
+		result := l.confirmOnce(ctx, atLeast)
+		if !result.contested || time.Since(began) > maxSilence {
+			return result.err
+		}
+		select {
+		case <-time.After(pauses.NextBackOff()):
+		case <-ctx.Done():
+			return both(contextError(ctx), result.err)
+		}
+	}
+}
+
+func (l *Lease) confirmOnce(ctx context.Context, atLeast time.Duration) outcome {
 	if err := l.Err(); err != nil {
-		return err
+		return outcome{err: err}
 	}
 	round, err := l.hold.lease.Begin(atLeast)
 	if err != nil {
-		return err
+		return outcome{err: err}
 	}
-	result := make(chan error, 1)
+	result := make(chan outcome, 1)
 	l.hold.confirm(round, result)
 	select {
-	case err := <-result:
-		return err
+	case decided := <-result:
+		return decided
 	case <-l.Context().Done():
-		return l.Err()
 	case <-ctx.Done():
-		if err := l.Err(); err != nil {
-			return err
-		}
-		return both(contextError(ctx), ErrNoQuorum)
 	}
+	return outcome{err: cmp.Or(l.Err(), both(contextError(ctx), ErrNoQuorum))}
 }

@@ -125,3 +125,27 @@ func TestAFixedLeaseAsksAgainForItsMinimumHold(t *testing.T) {
 		w.InDelta(50*time.Second, left, float64(200*ms))
 	})
 }
+
+func TestAShortWaitAllowsForALinkThatHasJustBecomeSlow(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		c := w.client()
+		w.pass(2 * time.Second) // A new client would get more time anyway.
+		c.route(sim.Steady(100*ms), 0)
+		w.grab(c, "x")
+		_, err := c.Lock(w.ctx, "y", WithWait(ms))
+		w.NoError(err)
+	})
+}
+
+func TestVerifyWaitsForAWaiterToGiveANodeBack(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		c, rival := w.client(), w.client()
+		c.route(when(node.Take, sim.Fate{Request: sim.Lost, Reset: hop}), 2)
+		lease := w.grab(c, "x")
+		w.await(rival, "x") // It gets the third node, and asks again now and then.
+		c.route(nearby, 2)
+		w.pass(50 * ms)
+		w.nodes[0].Flush()
+		w.NoError(lease.Verify(w.ctx))
+	})
+}

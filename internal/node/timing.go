@@ -26,8 +26,8 @@ type timing struct {
 	lagged  int           // calls in a row
 	fastest time.Duration // on this connection; load cannot inflate it
 
-	calls, usual, offset atomic.Int64
-	heard                atomic.Bool // offset has been measured
+	calls, usual, latest, offset atomic.Int64
+	heard                        atomic.Bool // offset has been measured
 }
 
 func (t *timing) reset() {
@@ -36,6 +36,7 @@ func (t *timing) reset() {
 	t.samples, t.lagged = 0, 0
 	t.calls.Store(0)
 	t.usual.Store(0)
+	t.latest.Store(0)
 }
 
 func (t *timing) record(sent, clock, received time.Time) {
@@ -47,6 +48,7 @@ func (t *timing) record(sent, clock, received time.Time) {
 		t.fastest, usual = took, took
 	}
 	t.fastest = min(t.fastest, took)
+	t.latest.Store(int64(took))
 	t.usual.Store(int64(usual + (min(took, 4*usual+time.Millisecond)-usual)/4))
 	if t.lagged++; took < lagging {
 		t.lagged = 0
@@ -82,6 +84,12 @@ func (t *timing) window() int {
 // RoundTrip is how long the node's calls have lately taken, or zero if it is down.
 func (n *Node) RoundTrip() time.Duration {
 	return time.Duration(n.timing.usual.Load())
+}
+
+// LongestTrip is RoundTrip, or the latest call's time if that was longer. The average
+// is slow to follow a link that has become slower.
+func (n *Node) LongestTrip() time.Duration {
+	return max(n.RoundTrip(), time.Duration(n.timing.latest.Load()))
 }
 
 // ClockOffset is how far the node's clock is known to be ahead of the client's. It

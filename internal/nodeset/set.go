@@ -174,12 +174,7 @@ func (s *Set) Listening() bool {
 }
 
 // RoundTrip is how long a majority usually takes to answer.
-func (s *Set) RoundTrip() time.Duration { return s.timeToHear(s.Majority()) }
-
-// LongestTrip is how long all the nodes that are up do.
-func (s *Set) LongestTrip() time.Duration { return s.timeToHear(len(s.nodes)) }
-
-func (s *Set) timeToHear(answers int) time.Duration {
+func (s *Set) RoundTrip() time.Duration {
 	trips := make([]time.Duration, 0, 8)
 	for _, n := range s.nodes {
 		if trip := n.RoundTrip(); trip > 0 {
@@ -190,7 +185,15 @@ func (s *Set) timeToHear(answers int) time.Duration {
 		return 0
 	}
 	slices.Sort(trips)
-	return trips[min(answers, len(trips))-1]
+	return trips[min(s.Majority(), len(trips))-1]
+}
+
+// LongestTrip is how long the slowest node that is up may take.
+func (s *Set) LongestTrip() (longest time.Duration) {
+	for _, n := range s.nodes {
+		longest = max(longest, n.LongestTrip())
+	}
+	return longest
 }
 
 func signal(c chan<- struct{}) {

@@ -117,10 +117,15 @@ var queueCases = cases{
 		s.run(release(b, "x").permit(1, 2).gets(done))
 		s.told(grant(s.ago(3), soon+2))
 	},
-	"otherwise it is offered to the first": func(s *subject) {
-		s.full(take(s.ago(4), "x"), take(s.ago(1), "x"))
+	"a free permit is offered to the first waiter if the other has not waited half as long": func(s *subject) {
+		s.full(take(s.ago(4), "x").turn(4*hour), take(s.ago(1), "x"))
 		s.run(release(b, "x").permit(1, 2).gets(done))
 		s.told(offer(s.ago(4), 1))
+	},
+	"a free permit is offered to the first waiter if the other came more than a turn later": func(s *subject) {
+		s.full(take(s.ago(8), "x"), take(s.ago(6), "x"))
+		s.run(release(b, "x").permit(1, 2).gets(done))
+		s.told(offer(s.ago(8), 1))
 	},
 	"nobody passes a fair waiter for a permit": func(s *subject) {
 		s.full(take(s.ago(4), "x").fair(), take(s.ago(3), "x"))

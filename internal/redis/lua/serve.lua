@@ -86,11 +86,12 @@ local function isFree(key, room, want)
 end
 
 -- serveAsked grants each free permit to the first place that asks for that one, which saves
--- the round trip of an offer. Only a waiter that has waited half as long as the first may
--- pass others in this way, so that nobody starves. It reports whether taker may pass too.
+-- the round trip of an offer. Only a waiter that came within a turn of the first, and has waited
+-- half as long, may pass others in this way. It reports whether taker may pass too.
 local function serveAsked(key, room, proposal, taker)
   local first, rank, offered = placeAt(key, 0), 0, {}
-  local latest = first and first.permits and (first.ticket + math.min(now, proposal)) / 2
+  local latest = first and first.permits and first.turn
+    and math.min(first.ticket + 1000 * first.turn, (first.ticket + math.min(now, proposal)) / 2)
   while latest and fits(key, room, first) do
     local place, owner = placeAt(key, rank)
     if rank == LOOK_AHEAD or reached(taker, owner, place) then

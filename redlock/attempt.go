@@ -19,7 +19,6 @@ type attempt struct {
 	permit int
 	round  *nodeset.Round
 	start  drift.Instant // was read before round was sent (P7)
-	serial int32         // counts the claim's rounds
 	// split means that the waiter has had part of the lock. It needs a place to get the rest.
 	split bool
 	// vouched means that some node had the entry of the ticket that is being resumed.
@@ -30,7 +29,7 @@ type attempt struct {
 func (w *waiter) begin(release *node.Op) {
 	c := w.client
 	w.claim = &node.Claim{Owner: node.NewOwner(c.id, w.arrival, c.serial.Add(1)), Keys: w.request.keys}
-	w.permit, w.serial, w.round, w.vouched = w.position.Permit(), 0, nil, false
+	w.permit, w.round, w.vouched = w.position.Permit(), nil, false
 	w.send(node.Take, c.nodes.Propose(drift.Now()), release)
 }
 
@@ -39,7 +38,7 @@ func (w *waiter) send(kind node.Kind, token int64, release *node.Op) {
 	c, r := w.client, w.request
 	w.start = drift.Now()
 	op := node.Op{Terms: r.terms(kind, w.permit), Claim: w.claim, Token: token, Patient: r.once()}
-	op.TTL, op.Holds, op.Label, op.Serial = drift.Milliseconds(r.ttl), 1, r.label, w.serial
+	op.TTL, op.Holds, op.Label, op.Serial = drift.Milliseconds(r.ttl), 1, r.label, w.claim.NextSerial()
 	op.Tries, op.Fair, op.Listens = r.once(), r.fair, w.listens()
 	if w.vouched {
 		op.Heir = ""
@@ -55,7 +54,7 @@ func (w *waiter) send(kind node.Kind, token int64, release *node.Op) {
 	if w.round != nil && !op.Listens {
 		w.round.Forget()
 	}
-	w.round, w.serial = c.nodes.NewRound(op, w.position.news), w.serial+1
+	w.round = c.nodes.NewRound(op, w.position.news)
 	w.pace.Begin()
 	if release != nil {
 		c.nodes.Send(c.nodes.All(), release, &w.round.Op)

@@ -149,3 +149,17 @@ func TestVerifyWaitsForAWaiterToGiveANodeBack(t *testing.T) {
 		w.NoError(lease.Verify(w.ctx))
 	})
 }
+
+func TestAWaitersTakesDoNotPileUpForASlowNode(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		c := w.dial(w.nodes, func(i int) sim.Route { return []sim.Route{nearby, nearby, sim.Steady(100 * ms)}[i] })
+		lease := w.grab(w.client(), "x")
+		granted := w.await(c, "x", WithSpin())
+		w.pass(10 * time.Second)
+		c.route(refusing, 0)
+		began := time.Now()
+		w.NoError(lease.Unlock(w.ctx))
+		w.NotNil(<-granted)
+		w.Less(time.Since(began), time.Second, "the slow node is now needed, and gets only the latest take")
+	})
+}

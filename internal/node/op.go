@@ -32,6 +32,8 @@ type Claim struct {
 	Owners []string
 
 	ended atomic.Bool
+	// rounds counts the calls of NextSerial.
+	rounds atomic.Int32
 	// Each node changes its own bit of these sets, under its own lock. Granted and Lacks
 	// change held too, which decides nothing but what is sent next.
 	sent   atomic.Uint32 // may have the claim
@@ -56,6 +58,12 @@ func NewBundle(claims []*Claim) *Claim {
 // cannot be followed by a take that it was meant to undo.
 func (c *Claim) End() {
 	c.ended.Store(true)
+}
+
+// NextSerial numbers the claim's next Take or Impose, and drops the earlier ones that are
+// unsent. A slow node would otherwise fall ever further behind a waiter that asks often.
+func (c *Claim) NextSerial() int32 {
+	return c.rounds.Add(1) - 1
 }
 
 // Held returns the nodes whose last word was that they have the entry.
@@ -134,7 +142,7 @@ type Op struct {
 	// Patient has a node that is down dialled again, instead of failing at once.
 	Patient bool
 	// Sink, if set, gets each node's answer in bounded time. An operation that
-	// Claim.End dropped gets none.
+	// Claim.End or Claim.NextSerial dropped gets none.
 	Sink Sink
 }
 

@@ -46,7 +46,8 @@ type savedRelease struct {
 
 // cancelled reports whether op has lost its purpose, and needs no answer.
 func cancelled(op *Op) bool {
-	return op.Kind != Release && op.Claim.ended.Load()
+	superseded := (op.Kind == Take || op.Kind == Impose) && op.Serial+1 < op.Claim.rounds.Load()
+	return superseded || (op.Kind != Release && op.Claim.ended.Load())
 }
 
 // needless reports whether op concerns a claim that the node never got.

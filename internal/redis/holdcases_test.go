@@ -72,6 +72,11 @@ var holdCases = cases{
 		s.holds("x", 2*hour, d)
 		s.told()
 	},
+	"a later lease is restored over a ticket that this node missed the end of, and an earlier one is not": func(s *subject) {
+		s.run(take(a, "x").gets(granted(soon)), release(a, "x").byTicket().ttl(hour).gets(done))
+		s.run(restore(b, "x").token(soon-1).gets(busy(heir, hour)), restore(c, "x").token(soon+1).gets(granted(soon+1)))
+		s.holds("x", 2*hour, c)
+	},
 	"a handover keeps the permit": func(s *subject) {
 		s.run(
 			take(a, "x").permit(1, 2).gets(granted(soon)), release(a, "x").permit(1, 2).ttl(hour).byTicket().gets(done),

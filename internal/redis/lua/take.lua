@@ -113,11 +113,11 @@ local function enqueue(op, obstacles, vacate)
     place.permit, place.permits = op.permit, op.permits
     place.offer = obstacles[1].detail and obstacles[1].detail - 1
   end
-  local yields = #op.keys > 1 and op.kind == 'take' and reserveUntil(op, obstacles) or nil
+  local reserved = #op.keys > 1 and op.kind == 'take' and reserveUntil(op, obstacles) or nil
   -- Clients of the first release look for queues only until this time.
   call('HSET', MARKER, 'waiters_until_ms', digits(place.expires))
   for i, key in ipairs(op.keys) do
-    place.yields = not obstacles[i] and yields or nil
+    place.yields = not obstacles[i] and reserved or nil
     place.rests = not obstacles[i] and nowMs + op.turn or nil
     if not place.yields or place.yields > nowMs then
       addPlace(key, op.owner, place)
@@ -144,14 +144,24 @@ local function refusalOf(op, obstacles, vacate)
   }
 end
 
--- makeWay clears a key for the copy of a kept entry. A node that is catching up has
--- not voted, so no lease rests on what it has.
+-- yields reports whether an entry that conflicts with a restore has to go.
+local function yields(entry, op)
+  if entry.holds ~= '0' then
+    -- Only the copies for a node that is catching up displace a holder. That node has not
+    -- voted, so no lease rests on what it has.
+    return op.displaces
+  end
+  -- A later lease shows that a kept entry is over. This node has only missed its end.
+  return arrivalOf(entry.owner) and entry.token + 0 < op.token + 0
+end
+
+-- makeWay removes the entries that yield to a restore.
 local function makeWay(key, op)
   local holder = occupant(key)
   if holder and holder.permits and holder.permits == op.permits then
     holder = holderOf(key, op.permits, op.permit)
   end
-  if holder and holder.owner and holder.holds ~= '0' and (holder.mode ~= 'shared' or op.mode ~= 'shared') then
+  if holder and holder.owner and (holder.mode ~= 'shared' or op.mode ~= 'shared') and yields(holder, op) then
     removeEntry(key, holder.owner, holder.permit)
     return makeWay(key, op)
   end
@@ -226,7 +236,7 @@ local function take(op, vacate)
     end
     local holder
     if not own[i] and not inherited[i] then
-      if op.displaces then
+      if op.kind == 'restore' then
         makeWay(key, op)
       end
       obstacles[i], holder = obstacleTo(key, op)

@@ -2,7 +2,7 @@ package redis_test
 
 import "time"
 
-const heir = "handed-over:ticket.1"
+const heir = "handed-over:a821d54e44aaa25adc10.0"
 
 var holdCases = cases{
 	"a renewal prolongs but never shortens": func(s *subject) {

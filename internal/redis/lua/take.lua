@@ -152,7 +152,8 @@ local function yields(entry, op)
     return op.displaces
   end
   -- A later lease shows that a kept entry is over. This node has only missed its end.
-  return arrivalOf(entry.owner) and entry.token + 0 < op.token + 0
+  -- Neither a tombstone nor an entry of the first release has a token, or a dot in its owner's last part.
+  return find(entry.owner, ':%w+%.%w+$') and entry.token + 0 < op.token + 0
 end
 
 -- makeWay removes the entries that yield to a restore.

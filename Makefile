@@ -9,6 +9,8 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 win
 
 # The race detector needs cgo, which a machine without a C compiler lacks.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+# The simulation's Lua interpreter is not ours to check, and is many times slower under the detector.
+CHECKED = $(if $(RACE),$(RACE) '-gcflags=github.com/yuin/gopher-lua/...=-race=false') -count=1
 BUILD := go build -ldflags "-X main.version=$(VERSION)" -o bin/
 WITH_REDIS := scripts/with-redis.sh
 TEST := QUORUMLOCK_REQUIRE="redis,$$QUORUMLOCK_REQUIRE" $(WITH_REDIS) go test
@@ -36,9 +38,10 @@ live: ## Serve a page on which to break real nodes; Ctrl-C writes bin/live.html
 	@$(BUILD) ./cmd/redlock-chaos
 	@$(WITH_REDIS) bin/redlock-chaos live --report bin/live.html
 
+# Most tests wait more than they compute, so three packages run at a time, the longest first.
 test: ## Run every test, on real Redis
-	$(TEST) $(RACE) -count=1 ./...
-	$(TEST) -C lab $(RACE) -count=1 ./...
+	$(TEST) $(CHECKED) -p 3 ./integration_test ./redlock ./...
+	$(TEST) -C lab $(CHECKED) -p 3 ./...
 
 servers: $(SERVERS:%=$(SERVER_CACHE)/%/redis-server) ## Fetch Redis 6.0, 7.0 and 8.0 and Valkey from Debian
 
@@ -48,7 +51,7 @@ $(SERVER_CACHE)/%/redis-server:
 test-servers: servers ## Run the tests that talk to servers on each of those
 	@for server in $(SERVERS); do \
 		export REDIS_SERVER="$(abspath $(SERVER_CACHE))/$$server/redis-server"; \
-		"$$REDIS_SERVER" --version && $(TEST) $(RACE) -count=1 $(SERVER_TESTS) || failed="$$failed $$server"; \
+		"$$REDIS_SERVER" --version && $(TEST) $(CHECKED) $(SERVER_TESTS) || failed="$$failed $$server"; \
 	done; [ -z "$$failed" ] || { echo "Failed on:$$failed" >&2; exit 1; }
 
 chaos: ## Run every chaos scenario, and write bin/chaos.html

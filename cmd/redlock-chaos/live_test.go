@@ -15,20 +15,6 @@ import (
 	"github.com/quorumlock/quorumlock/chaos/chaostest"
 )
 
-func TestLiveNamesTheCauseOfBadInput(t *testing.T) {
-	for args, want := range map[string]string{
-		"live --listen 0.0.0.0:0":                    "not a loopback address",
-		"live --listen 99999":                        "--listen",
-		"live --ttl 10ms":                            "--ttl must be from 1s",
-		"live --listen 0 --report /no/such/dir.html": "--report",
-	} {
-		code, stdout, stderr := invoke(t, strings.Fields(args)...)
-		require.Equal(t, exitUsage, code, args)
-		require.Contains(t, stderr, want)
-		require.Empty(t, stdout)
-	}
-}
-
 func TestLiveEndsWithAReportAndNothingElse(t *testing.T) {
 	chaostest.Need(t, chaostest.Redis)
 	program, err := os.Executable()

@@ -54,7 +54,7 @@ func (l *Lease) handOver(ctx context.Context, d time.Duration) (string, error) {
 		return "", err
 	}
 	if lost := h.lease.End(ErrReleased); cutShort(lost) {
-		return "", cmp.Or(lost, h.unlock(0))
+		return "", cmp.Or(lost, h.unlock(ctx, 0))
 	}
 	op := h.releaseOp(d)
 	t := ticket{rand.Text()[:16], c.nodes.Time(drift.Now())/1000 + op.TTL, h.permit, r.permits, l.Names()}
@@ -156,12 +156,8 @@ func (c *Client) redeem(ctx context.Context, r *request, t ticket) (*Lease, erro
 	}
 	var keep time.Duration
 	defer func() {
-		h := spent.hold
-		if _ = h.lease.End(ErrReleased); keep > 0 {
-			_ = h.unlock(keep)
-		} else {
-			h.release(h.releaseOp(0))
-		}
+		_ = spent.hold.lease.End(ErrReleased)
+		_ = spent.hold.unlock(ctx, keep)
 	}()
 	now := drift.Now()
 	left := min(time.Duration(t.expires-c.nodes.Time(now)/1000)*time.Millisecond, MaxTTL)

@@ -180,14 +180,18 @@ func (h *hold) release(op node.Op) *nodeset.Round {
 	return round
 }
 
-// unlock releases the lock, and waits until a majority has let go or cannot.
-func (h *hold) unlock(keep time.Duration) error {
+// unlock releases the lock, and waits until a majority has let go or cannot, or ctx ends.
+func (h *hold) unlock(ctx context.Context, keep time.Duration) error {
 	round := h.release(h.releaseOp(keep))
 	if round == nil {
 		return nil
 	}
 	for {
-		<-h.position.news
+		select {
+		case <-h.position.news:
+		case <-ctx.Done():
+			return contextError(ctx)
+		}
 		switch verdict, loss := round.Result().Verdict, round.Loss(); {
 		case loss.Total:
 			return errGone

@@ -109,7 +109,7 @@ func (l *Lease) Unlock(_ context.Context) error {
 		return l.explain(lost)
 	}
 	lost = h.lease.End(ErrReleased)
-	if err := h.unlock(0); !cutShort(lost) {
+	if err := h.unlock(context.Background(), 0); !cutShort(lost) {
 		return l.explain(err)
 	}
 	return l.explain(lost)

@@ -296,3 +296,18 @@ func TestResumeEndsOnTimeWhileTheNodesAreSilent(t *testing.T) {
 		w.LessOrEqual(time.Since(began), time.Second)
 	})
 }
+
+func TestResumeReturnsByItsDeadlineWhicheverRoundThatMeets(t *testing.T) {
+	for limit := 100 * ms; limit < time.Second; limit += 200 * ms {
+		inWorld(t, 3, func(w *world) {
+			ticket, err := w.grab(w.client(), "x").HandOver(w.ctx, time.Minute)
+			w.NoError(err)
+			c := w.fleet(1, steady(100*ms))[0]
+			ctx, cancel := context.WithTimeout(w.ctx, limit)
+			defer cancel()
+			began := time.Now()
+			_, _ = c.Resume(ctx, ticket)
+			w.LessOrEqual(time.Since(began), limit)
+		})
+	}
+}

@@ -185,6 +185,8 @@ func (w *worker) resume(call *lockCall, last *Lease, ticket string) {
 			ctx, cancel := context.WithTimeout(w.ctx, w.config.RestartGuard)
 			defer cancel()
 			lease, err := c.Resume(ctx, ticket)
+			deadline, _ := ctx.Deadline()
+			w.expect(!time.Now().After(deadline), "Resume outlasted its context")
 			w.expect(err == nil || isOneOf(err, ErrLost, ErrNoQuorum, ErrLocked, context.DeadlineExceeded), "resume: %v", err)
 			errs[i] = err
 			if leases <- lease; lease != nil {

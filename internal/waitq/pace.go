@@ -74,6 +74,9 @@ type Pace struct {
 	messages int
 	// rounds counts the rounds in a row that have brought no news.
 	rounds int
+	// splits counts the rounds that brought news and still came to nothing. They lengthen the
+	// pause too, or a waiter could for ever give way sooner than a slower node can answer.
+	splits int
 	// sighted counts, by blocker, the rounds that it has ended.
 	sighted map[string]int
 }
@@ -87,7 +90,7 @@ func (p *Pace) Begin() {
 func (p *Pace) Step(now time.Duration, r Refusal) (_ Action, until time.Duration) {
 	if !p.refused || r.Messages > p.messages {
 		if r.Messages > p.messages {
-			p.rounds = 0
+			p.rounds = p.splits / 2
 		}
 		p.refused, p.since, p.messages = true, now, r.Messages
 	}
@@ -103,7 +106,7 @@ func (p *Pace) Step(now time.Duration, r Refusal) (_ Action, until time.Duration
 	case now < until && !moves:
 		return Wait, until
 	case !moves:
-		p.rounds++
+		p.rounds, p.splits = p.rounds+1, p.splits+min(r.Messages, 1)
 	}
 	// A blocker on a minority is in the way only if the other nodes have had their time.
 	if now-p.since < 2*r.Straggler && !moves {

@@ -163,3 +163,17 @@ func TestAWaitersTakesDoNotPileUpForASlowNode(t *testing.T) {
 		w.Less(time.Since(began), time.Second, "the slow node is now needed, and gets only the latest take")
 	})
 }
+
+func TestP16APlaceThatASnapshotBringsBackIsNotGranted(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		c := w.client()
+		lease, waiting := w.grab(w.client(), "x"), w.await(c, "x")
+		snapshot := w.nodes[0].Snapshot()
+		w.NoError(lease.Unlock(w.ctx))
+		w.NoError((<-waiting).Unlock(w.ctx))
+		w.nodes[0].RestartFrom(snapshot)
+		w.pass(simGuard + 500*ms) // The holder's entry has expired, and the place has not.
+		_, err := c.TryLock(w.ctx, "x")
+		w.NoError(err)
+	})
+}

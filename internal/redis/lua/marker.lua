@@ -103,8 +103,9 @@ local function putRosters(marker, rosters, now, latest)
 end
 
 -- saveMarker gives the marker the stamp of its contents, and writes what has changed.
+-- A stamp is the start of the node's id, and a digest.
 local function saveMarker(marker)
-  marker.stamp = string.sub(redis.sha1hex(table.concat(
+  marker.stamp = string.sub(marker.id, 1, 8) .. string.sub(redis.sha1hex(table.concat(
     { marker.id, marker.rev, marker.guard_ms, marker.young_until_us, marker.floor_us, marker.told }, ' ')), 1, 16)
   local changes = {}
   for i, name in ipairs(MARKER_FIELDS) do

@@ -40,6 +40,16 @@ local function ownerAt(key, rank)
   return front[rank + 1]
 end
 
+-- nodeID is the start of this node's id, which each place records.
+local nodeID = string.sub(stamp, 1, 8)
+
+-- stands reports whether a place still counts. One that ends too late was written before the
+-- clock was set back. One with another id came from a snapshot, and its waiter may be long gone.
+local function stands(place)
+  return math.min(place.expires, place.yields or math.huge) > nowMs and (place.ends or 0) < nowMs + 2 * PLACE_LEASE
+    and (place.node or nodeID) == nodeID
+end
+
 -- placeAt returns the live place with the given rank and its owner, if there is one.
 local function placeAt(key, rank)
   while true do
@@ -54,8 +64,7 @@ local function placeAt(key, rank)
       place = record and json.decode(record)
       places[key][owner] = place
     end
-    -- A place that ends too late was written before the clock was set back.
-    if place and math.min(place.expires, place.yields or math.huge) > nowMs and (place.ends or 0) < nowMs + 2 * PLACE_LEASE then
+    if place and stands(place) then
       return place, owner
     end
     dropPlace(key, owner)

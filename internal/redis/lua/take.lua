@@ -106,7 +106,7 @@ end
 local function enqueue(op, obstacles, vacate)
   local place = {
     mode = op.mode, ticket = digits(op.arrival), expires = nowMs + PLACE_LEASE, ends = nowMs + PLACE_LEASE, serial = op.serial,
-    turn = op.turn, listens = op.listens, fair = op.fair, token = op.kind == 'restore' and op.token or nil,
+    node = nodeID, turn = op.turn, listens = op.listens, fair = op.fair, token = op.kind == 'restore' and op.token or nil,
   }
   if #op.keys == 1 then
     place.bucket, place.ttl, place.label, place.age = op.buckets[1], op.ttl, op.label, op.age

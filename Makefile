@@ -38,10 +38,10 @@ live: ## Serve a page on which to break real nodes; Ctrl-C writes bin/live.html
 	@$(BUILD) ./cmd/redlock-chaos
 	@$(WITH_REDIS) bin/redlock-chaos live --report bin/live.html
 
-# Most tests wait more than they compute, so three packages run at a time, the longest first.
+# The longest packages start first, so that neither runs alone at the end.
 test: ## Run every test, on real Redis
-	$(TEST) $(CHECKED) -p 3 ./integration_test ./redlock ./...
-	$(TEST) -C lab $(CHECKED) -p 3 ./...
+	$(TEST) $(CHECKED) ./integration_test ./redlock ./...
+	$(TEST) -C lab $(CHECKED) ./...
 
 servers: $(SERVERS:%=$(SERVER_CACHE)/%/redis-server) ## Fetch Redis 6.0, 7.0 and 8.0 and Valkey from Debian
 

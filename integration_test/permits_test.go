@@ -121,7 +121,8 @@ func TestCrowdAtAFullSemaphoreCostsTheNodeLittleEach(t *testing.T) {
 	b := start(t, 1)
 	holder, crowd := b.client(), b.client()
 	lockEach(t, holder, slices.Repeat([]string{name}, k), redlock.WithPermits(k))
-	before, trips := calls(t, b.Nodes[0], "pttl"), roundTrips(t, b.Nodes[0])
+	reads := func() int { return calls(t, b.Nodes[0], "pttl") + calls(t, b.Nodes[0], "hget") }
+	before, trips := reads(), roundTrips(t, b.Nodes[0])
 	require.NoError(t, b.Nodes[0].Freeze()) // so that the calls share batches
 	var waits []*wait
 	for range k {
@@ -132,5 +133,5 @@ func TestCrowdAtAFullSemaphoreCostsTheNodeLittleEach(t *testing.T) {
 	for _, w := range waits {
 		require.ErrorIs(t, w.result(), redlock.ErrLocked)
 	}
-	require.Less(t, calls(t, b.Nodes[0], "pttl")-before, (roundTrips(t, b.Nodes[0])-trips+4)*k)
+	require.Less(t, reads()-before, (roundTrips(t, b.Nodes[0])-trips+4)*k)
 }

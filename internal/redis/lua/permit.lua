@@ -8,7 +8,7 @@ local semaphores = {}
 
 local function semaphoreOf(key, permits)
   if not semaphores[key] then
-    local owners, fields, usual = { count = 0 }, sample(key, 2 * permits) or {}, nowMs + GUARD
+    local owners, fields, usual = { count = 0, entries = {} }, sample(key, 2 * permits) or {}, nowMs + GUARD
     for i = 1, #fields, 2 do
       local owner, expires, permit = fields[i], match(fields[i + 1], '^holds=%d+ h0=%d+ at=%d+ until=(%d+) permit=(%d+)/')
       expires, permit = expires and expires + 0, permit and permit + 0
@@ -25,10 +25,15 @@ local function semaphoreOf(key, permits)
   return semaphores[key]
 end
 
--- holderOf returns the entry that has a permit, if any has.
+-- holderOf returns the entry that has a permit, if any has. Each try of a batch looks at
+-- them all, so they are read once.
 local function holderOf(key, permits, permit)
-  local owner = semaphoreOf(key, permits)[permit]
-  return owner and entryOf(key, owner)
+  local owners = semaphoreOf(key, permits)
+  local owner = owners[permit]
+  if owner and not owners.entries[owner] then
+    owners.entries[owner] = entryOf(key, owner)
+  end
+  return owner and owners.entries[owner]
 end
 
 local function permitIsFree(key, permit)

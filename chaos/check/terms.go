@@ -89,16 +89,32 @@ func (j judge) needlessLoss(c call) (Violation, bool) {
 		return Violation{}, false
 	}
 	lost := c.lease.End
-	if !j.hadMajority(c.client, span{lost - j.TTL/2, lost}, j.TTL/10) {
+	if !j.couldRenew(c, span{lost - j.TTL/2, lost}, j.TTL/10) {
 		return Violation{}, false
 	}
 	for at, step := lost-j.TTL, max(slack, j.TTL/20)/2; at < lost-j.TTL/2; at += step {
-		if !j.hadMajority(c.client, span{at - step, at + step}, step/2) {
+		if !j.couldRenew(c, span{at - step, at + step}, step/2) {
 			return Violation{}, false
 		}
 	}
 	return violation(NeedlessLoss, span{c.end, lost},
 		fmt.Sprintf("%s lost %q after %v, though a majority had stayed within its reach", c.client, c.names, brief(lost-c.end)))
+}
+
+// couldRenew reports whether a holder had a majority. A node does not count while it has a
+// rival's entry, if that rival could not reach it to take the entry back.
+func (j judge) couldRenew(c call, during span, tolerated time.Duration) bool {
+	nodes := j.reached(c.client, during, tolerated)
+	for _, rival := range j.calls {
+		for _, key := range j.keys[rival.Label] {
+			kept := span{key.Start, key.End}
+			if kept.meets(during) && rival.client != c.client && slices.Contains(c.names, key.Name) && c.competes(rival) &&
+				!slices.Contains(j.reached(rival.client, kept, slack), key.Node) {
+				nodes = slices.DeleteFunc(nodes, func(node string) bool { return node == key.Node })
+			}
+		}
+	}
+	return len(nodes) >= j.majority()
 }
 
 func (j judge) late(c call) (Violation, bool) {

@@ -106,15 +106,26 @@ func TestALeaseMustNotBeLostWithAMajorityInReach(t *testing.T) {
 			h.Faults = []history.Fault{{Nodes: []string{"2"}, End: back}, {Nodes: []string{"0"}, Start: 11400 * ms, End: 20 * s}}
 		}
 	}
+	// Node 2 is down, and node 1 has the entry of a rival.
+	squat := func(rivalLacks string) change {
+		return func(h *history.History) {
+			fault(history.ToTargets, "", "2")(h)
+			fault(history.ToTargets, "d", rivalLacks)(h)
+			h.Waits = []history.Wait{{Client: "d", Names: []string{"a"}, Start: 10 * s, End: 11 * s, Excuse: history.Locked, Call: history.Call{Label: "job 2"}}}
+			h.Keys = []history.Key{{Node: "1", Name: "a", Client: "d", Label: "job 2", Start: 11 * s, End: 12 * s}}
+		}
+	}
 	lossTrifles := trifles()
+	lossTrifles["a rival could have given a node back"] = squat("0")
 	lossTrifles["the majority changed"] = relay(10500 * ms)
 	requireRule(t, check.NeedlessLoss, func(h *history.History) {
 		h.Leases = []lease{held(1, s, 12*s, "a")}
 		h.Leases[0].Ending = history.Lost
 	}, lossTrifles, hardships(map[string]change{
-		"the majority changed at once": relay(10900 * ms),
-		"it was fixed":                 func(h *history.History) { h.Leases[0].Bounded = true },
-		"it was unlocked":              func(h *history.History) { h.Leases[0].Ending = history.Released },
+		"the majority changed at once":       relay(10900 * ms),
+		"a rival could not give a node back": squat("1"),
+		"it was fixed":                       func(h *history.History) { h.Leases[0].Bounded = true },
+		"it was unlocked":                    func(h *history.History) { h.Leases[0].Ending = history.Released },
 	}))
 }
 

@@ -13,7 +13,8 @@ const (
 	// minSilence, and three round trips, is how long the nodes must have been silent
 	// before a call blames them. A shorter wait lasts that long if it has no answer.
 	minSilence = 100 * time.Millisecond
-	// maxSilence bounds that time. A client that may still be connecting gets all of it.
+	// maxSilence bounds that time, and all the rounds of a first attempt together.
+	// A client that may still be connecting gets all of it.
 	maxSilence = time.Second
 )
 
@@ -55,20 +56,21 @@ func (w *waiter) why() (reason error, blameIn time.Duration) { //nolint:revive,s
 	if w.reason != nil {
 		return w.reason, 0
 	}
-	// All the rounds of a first attempt share one allowance, which counts from the arrival.
 	asked, parked := w.arrived, w.position != nil && w.position.parked
 	if w.position != nil {
-		lineAsked, reason := w.client.lines.reason(w.position)
-		if reason != nil {
+		if asked, reason = w.client.lines.reason(w.position); reason != nil {
 			return reason, 0
-		} else if parked {
-			asked = lineAsked
 		}
 	}
-	if parked && w.claim != nil {
+	if w.claim != nil {
 		asked = w.start
 	}
-	if blameIn = w.silence() - drift.Now().Since(asked); blameIn <= 0 {
+	now := drift.Now()
+	if blameIn = w.silence() - now.Since(asked); !parked {
+		// The call has spent all its time on the nodes, however many rounds that took.
+		blameIn = min(blameIn, maxSilence-now.Since(w.arrived))
+	}
+	if blameIn <= 0 {
 		if w.claim != nil {
 			return w.round.Outage(), 0
 		}

@@ -34,8 +34,8 @@ func WithFixedLease(d time.Duration) Option {
 
 // WithWait gives up after d, with [ErrLocked], or with [ErrNoQuorum] if that was
 // the reason for waiting. Zero is [Client.TryLock]. However short d is, the nodes get
-// 100 ms and three round trips for their first answer, or 1 s if that is less or the
-// client is still connecting.
+// 100 ms and three round trips for each answer of the first attempt, and 1 s in all.
+// A client that is still connecting gives them that whole second.
 func WithWait(d time.Duration) Option {
 	return func(o *options) { o.wait, o.hasWait = max(d, 0), true }
 }

@@ -177,3 +177,16 @@ func TestP16APlaceThatASnapshotBringsBackIsNotGranted(t *testing.T) {
 		w.NoError(err)
 	})
 }
+
+func TestAShortWaitSeesTwoSlowRoundsThrough(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		c := w.fleet(1, steady(hop))[0]
+		w.raiseFence(time.Now().Add(simGuard).UnixMicro(), 0)
+		w.raiseFence(time.Now().Add(2*simGuard).UnixMicro(), 1)
+		c.route(refusing, 2)
+		c.route(when(node.Take, sim.Fate{Request: 90 * ms}), 0, 1)
+		time.AfterFunc(ms, func() { c.route(sim.Steady(150*ms), 0, 1) })
+		_, err := c.Lock(w.ctx, "x", WithWait(ms))
+		w.NoError(err)
+	})
+}

@@ -33,6 +33,8 @@ type storm struct {
 	weather [][]sim.Route // by client and node
 	saved   []sim.Snapshot
 	undoing sync.WaitGroup
+	// hasSlowNode means that a round trip to one node takes 200 to 400 ms.
+	hasSlowNode bool
 
 	mu      sync.Mutex
 	history history.History
@@ -74,7 +76,7 @@ func newStorm(t *testing.T, seed uint64, climate *climate, unprotected bool) *st
 		routes := make([]sim.Route, len(list))
 		for i := range routes {
 			if weather.Delay = oneOf(d, hop, 2*ms, 10*ms); i == slow {
-				weather.Delay = 100 * ms
+				weather.Delay, s.hasSlowNode = 100*ms, true
 			}
 			routes[i] = weather.Route(d.Uint64())
 		}

@@ -148,7 +148,9 @@ func (w *worker) requireTruth(ctx context.Context, call *lockCall, err error) {
 	w.expect(isOneOf(err, ErrLocked, ErrNoQuorum, context.DeadlineExceeded), "lock: %v", err)
 	w.expect(!time.Now().After(deadline), "the call outlasted its context")
 	// A client may need its slowest node, and takes several round trips to connect to it.
-	w.expect(!w.benign || call.Requested < time.Second || !errors.Is(err, ErrNoQuorum), "a majority was well, but: %v", err)
+	// Its two rounds on that node can also take longer than the second that a short wait gets.
+	outrun := w.hasSlowNode && call.wait > 0 && w.now() == call.Requested+time.Second
+	w.expect(!w.benign || call.Requested < time.Second || outrun || !errors.Is(err, ErrNoQuorum), "a majority was well, but: %v", err)
 }
 
 // requireDeadline fails a call that has outlasted its WithWait, whatever came of it. A short

@@ -232,7 +232,13 @@ var ticks = flag.Int("ticks", 2, "how many ticks of cron to play")
 func TestOneHostOfAFleetRunsEachTickOfCron(t *testing.T) {
 	s := newSiteOf(t, 5, cluster.Config{})
 	links := chaostest.Links(t, s.addrs)
-	s = s.with("REDLOCK_NODES=" + strings.Join(links.Addrs(), ","))
+	// The links run in this process, which 50 hosts that start at once can starve for seconds.
+	// So the hosts yield to it, and allow it more than the usual time.
+	var nodes []string
+	for _, addr := range links.Addrs() {
+		nodes = append(nodes, "redis://"+addr+"?dial_timeout=20s&write_timeout=20s")
+	}
+	s = s.with("REDLOCK_NODES=" + strings.Join(nodes, ","))
 	s.ok("init")
 	links.Delay(10*time.Millisecond, 10*time.Millisecond)
 	links.Jitter(20 * time.Millisecond)
@@ -240,7 +246,7 @@ func TestOneHostOfAFleetRunsEachTickOfCron(t *testing.T) {
 		// Each tick has a name of its own, in place of a wait for the minimum hold.
 		var hosts []*process
 		for range 50 {
-			hosts = append(hosts, s.launch(s.command("sh", "-c", `read tick; exec "$0" run -n -E 0 --min-hold 30s report:$1 -- echo ran`,
+			hosts = append(hosts, s.launch(s.command("sh", "-c", `read tick; exec nice -n 5 "$0" run -n -E 0 --min-hold 30s report:$1 -- echo ran`,
 				program, strconv.Itoa(tick))))
 		}
 		for _, host := range hosts {

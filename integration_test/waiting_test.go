@@ -3,6 +3,8 @@ package integration_test
 import (
 	"context"
 	"fmt"
+	"regexp"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -48,14 +50,39 @@ func passOn(t *testing.T, b *bed, holder, waiter *redlock.Client, opts ...redloc
 	unlock(t, next.lease)
 }
 
+var placeSerial = regexp.MustCompile(`"serial":"(\d+)"`)
+
+// awaitRefresh returns just after the only waiter has refreshed its place on all of nodes,
+// and with nothing new to tell them. It will then be silent for slowTimer.
+func awaitRefresh(t *testing.T, nodes []*cluster.Node) {
+	t.Helper()
+	var last []string
+	var since time.Time
+	eventually(t, "the waiter refreshes its place", func() bool {
+		var serials []string
+		for _, node := range nodes {
+			for _, place := range chaostest.Do(t, node, "HVALS", "__redlock__:places:"+name).Items {
+				serials = append(serials, placeSerial.FindStringSubmatch(place.Text)[1])
+			}
+		}
+		agreed := len(serials) == len(nodes) && len(slices.Compact(slices.Clone(serials))) == 1
+		if !agreed || slices.Equal(serials, last) {
+			return false
+		}
+		timed := last != nil && time.Since(since) > slowTimer/2
+		last, since = serials, time.Now()
+		return timed
+	})
+}
+
 // requireDirectGrant requires that a waiter gets the lock without asking again, by losing
-// all that it sends once it has its place.
-func requireDirectGrant(t *testing.T, b *bed, holder, waiter *redlock.Client, links link.Group) {
+// all that it sends once it has its place. A refresh must not be among that, since only
+// messages about the latest take count.
+func requireDirectGrant(t *testing.T, healthy []*cluster.Node, holder, waiter *redlock.Client, links link.Group) {
 	t.Helper()
 	lease := lock(t, holder, name)
 	next := await(t, waiter, name)
-	b.awaitWaiters(name, 1)
-	outlive(t, lease, moment) // by when the waiter has subscribed, and said so
+	awaitRefresh(t, healthy)
 	links.Delay(time.Hour, 0)
 	unlock(t, lease)
 	requireSuccession(t, lease, next)
@@ -69,7 +96,7 @@ func TestReleaseGrantsToAWaiterThatDoesNotAskAgain(t *testing.T) {
 	withAndWithoutTwoNodes(t, func(t *testing.T, b *bed) {
 		t.Helper()
 		links := chaostest.Links(t, b.Addrs())
-		requireDirectGrant(t, b, b.client(), connect(t, links.Addrs()), links)
+		requireDirectGrant(t, b.Nodes[:3], b.client(), connect(t, links.Addrs()), links)
 	})
 }
 
@@ -214,7 +241,7 @@ func TestWaiterSubscribesAgainAfterAReset(t *testing.T) {
 	awaitSubscribers(t, b.Nodes[0], 1)
 	require.EqualValues(t, 1, chaostest.Do(t, b.Nodes[0], "CLIENT", "KILL", "TYPE", "pubsub").Int)
 	awaitSubscribers(t, b.Nodes[0], 1)
-	requireDirectGrant(t, b, holder, waiter, links)
+	requireDirectGrant(t, b.Nodes, holder, waiter, links)
 }
 
 func TestSpinPollsWithBackoffAndNoPubSub(t *testing.T) {

@@ -60,7 +60,7 @@ func (c *conn) serve(ctx context.Context) {
 	defer context.AfterFunc(ctx, func() { abort(node) })()
 
 	var pumps sync.WaitGroup
-	requests, replies := make(chan chunk, chunksInFlight), make(chan chunk, chunksInFlight)
+	requests, replies := make(chan *chunk, chunksInFlight), make(chan *chunk, chunksInFlight)
 	pumps.Go(func() { c.read(ctx, c.client, toNode, requests) })
 	pumps.Go(func() { c.deliver(ctx, node, toNode, requests) })
 	pumps.Go(func() { c.read(ctx, c.link.replies(node), toClient, replies) })
@@ -69,7 +69,7 @@ func (c *conn) serve(ctx context.Context) {
 }
 
 // read stamps bytes as they come, so that delays overlap instead of adding up.
-func (c *conn) read(ctx context.Context, from io.Reader, way direction, queue chan<- chunk) {
+func (c *conn) read(ctx context.Context, from io.Reader, way direction, queue chan<- *chunk) {
 	buffer := make([]byte, chunkSize)
 	for {
 		n, _ := from.Read(buffer) // on a socket, an error comes with no bytes
@@ -78,7 +78,7 @@ func (c *conn) read(ctx context.Context, from io.Reader, way direction, queue ch
 			c.link.hits.Add(1)
 		}
 		select {
-		case queue <- chunk{bytes.Clone(buffer[:n]), time.Now().Add(latency)}:
+		case queue <- &chunk{bytes.Clone(buffer[:n]), time.Now().Add(latency)}:
 		case <-ctx.Done():
 			return
 		}
@@ -88,9 +88,9 @@ func (c *conn) read(ctx context.Context, from io.Reader, way direction, queue ch
 	}
 }
 
-func (c *conn) deliver(ctx context.Context, to *net.TCPConn, way direction, queue <-chan chunk) {
+func (c *conn) deliver(ctx context.Context, to *net.TCPConn, way direction, queue <-chan *chunk) {
 	for {
-		var next chunk
+		var next *chunk
 		select {
 		case next = <-queue:
 		case <-ctx.Done():

@@ -19,6 +19,14 @@ local function arrivalOf(owner)
   return arrival and tonumber(arrival, 36)
 end
 
+-- newEntry returns the entry that a take or a place asks for.
+local function newEntry(owner, want, token)
+  return {
+    owner = owner, mode = want.mode, permit = want.permit, permits = want.permits,
+    holds = want.holds or '1', token = digits(token), at = nowMs - (want.age or 0), label = want.label,
+  }
+end
+
 local function encodeEntry(entry)
   return 'holds=' .. entry.holds .. ' h0=' .. entry.token .. ' at=' .. digits(entry.at)
     .. (entry.expires and ' until=' .. digits(entry.expires) or '')

@@ -38,11 +38,8 @@ end
 local function grant(key, room, owner, place, proposal)
   local token = place.token and place.mode ~= 'shared' and tonumber(place.token)
     or math.max(floorOf(place.bucket, place.mode, room.holder) + 1, proposal)
-  local entry = {
-    owner = owner, mode = place.mode, permit = place.permit, permits = place.permits,
-    holds = '1', token = digits(token), at = nowMs - (place.age or 0), label = place.label,
-    left = math.min(place.ttl, place.ends - nowMs),
-  }
+  local entry = newEntry(owner, place, token)
+  entry.left = math.min(place.ttl, place.ends - nowMs)
   dropPlace(key, owner)
   raiseFences({ place.bucket }, token, entry.token)
   addEntry(key, entry, entry.left)

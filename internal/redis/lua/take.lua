@@ -144,8 +144,8 @@ local function refusalOf(op, obstacles, vacate)
   }
 end
 
--- yields reports whether an entry that conflicts with a restore has to go.
-local function yields(entry, op)
+-- givesWay reports whether an entry that conflicts with a restore has to go.
+local function givesWay(entry, op)
   if entry.holds ~= '0' then
     -- Only the copies for a node that is catching up displace a holder. That node has not
     -- voted, so no lease rests on what it has.
@@ -156,13 +156,13 @@ local function yields(entry, op)
   return find(entry.owner, ':%w+%.%w+$') and entry.token + 0 < op.token + 0
 end
 
--- makeWay removes the entries that yield to a restore.
+-- makeWay removes the entries that give way to a restore.
 local function makeWay(key, op)
   local holder = occupant(key)
   if holder and holder.permits and holder.permits == op.permits then
     holder = holderOf(key, op.permits, op.permit)
   end
-  if holder and holder.owner and (holder.mode ~= 'shared' or op.mode ~= 'shared') and yields(holder, op) then
+  if holder and holder.owner and (holder.mode ~= 'shared' or op.mode ~= 'shared') and givesWay(holder, op) then
     removeEntry(key, holder.owner, holder.permit)
     return makeWay(key, op)
   end
@@ -185,13 +185,6 @@ local function tokenFor(op, lowest)
   return op.kind == 'take' and lowest or math.max(lowest, op.token)
 end
 
-local function newEntry(op, token)
-  return {
-    owner = op.owner, mode = op.mode, permit = op.permit, permits = op.permits,
-    holds = op.holds, token = digits(token), at = nowMs - op.age, label = op.label,
-  }
-end
-
 -- takeVacant takes keys that are vacant.
 local function takeVacant(op)
   local lowest = op.proposal
@@ -200,7 +193,7 @@ local function takeVacant(op)
     lowest = math.max(lowest, fenceOf(bucket) + 1)
   end
   local token = tokenFor(op, lowest)
-  local entry = newEntry(op, token)
+  local entry = newEntry(op.owner, op, token)
   raiseFences(op.buckets, token, entry.token)
   for _, key in ipairs(op.keys) do
     addEntry(key, entry, op.ttl)
@@ -212,7 +205,7 @@ end
 -- for the key and has made the key last long enough.
 local function follow(op, leader)
   local token = math.max(leader.floor + 1, op.proposal)
-  local entry = newEntry(op, token)
+  local entry = newEntry(op.owner, op, token)
   entry.expires = nowMs + op.ttl
   raiseFences(op.buckets, token, entry.token)
   call('HSET', leader.key, op.owner, encodeEntry(entry))
@@ -262,7 +255,7 @@ local function take(op, vacate)
         removeEntry(key, op.heir, op.permit)
         call('ZREM', KEPT, op.heir .. '\n' .. key)
       end
-      addEntry(key, newEntry(op, token), op.ttl)
+      addEntry(key, newEntry(op.owner, op, token), op.ttl)
       if call('EXISTS', QUEUE .. key) == 1 then
         changed[key] = true
         dropPlace(key, op.owner)

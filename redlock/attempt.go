@@ -37,7 +37,7 @@ func (w *waiter) begin(release *node.Op) {
 func (w *waiter) send(kind node.Kind, token int64, release *node.Op) {
 	c, r := w.client, w.request
 	w.start = drift.Now()
-	op := node.Op{Terms: r.terms(kind, w.permit), Claim: w.claim, Token: token, Patient: r.once()}
+	op := node.Op{Terms: r.terms(kind, w.permit), Claim: w.claim, Token: token, Redials: r.once()}
 	op.TTL, op.Holds, op.Label, op.Serial = drift.Milliseconds(r.ttl), 1, r.label, w.claim.NextSerial()
 	op.Tries, op.Fair, op.Listens = r.once(), r.fair, w.listens()
 	if w.vouched {

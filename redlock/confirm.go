@@ -53,12 +53,12 @@ func (h *hold) Confirm(round renewal.Round) {
 func (h *hold) confirm(renewal renewal.Round, result chan outcome) {
 	nodes, lacking := h.client.nodes, h.lacking()
 	renew := h.op(node.Renew, renewal.TTL)
-	renew.Patient = result != nil
+	renew.Redials = result != nil
 	round := nodes.NewRound(renew, &confirmation{hold: h, renewal: renewal, result: result})
 	nodes.Send(nodes.All()&^lacking, &round.Op)
 	if lacking != 0 {
 		restore := h.op(node.Restore, renewal.TTL)
-		restore.Patient, restore.Sink = renew.Patient, round
+		restore.Redials, restore.Sink = renew.Redials, round
 		nodes.Send(lacking, &restore)
 	}
 }

@@ -58,7 +58,7 @@ func (l *Lease) handOver(ctx context.Context, d time.Duration) (string, error) {
 	}
 	op := h.releaseOp(d)
 	t := ticket{rand.Text()[:16], c.nodes.Time(drift.Now())/1000 + op.TTL, h.permit, r.permits, l.Names()}
-	op.Heir, op.Patient = t.heir(), true
+	op.Heir, op.Redials = t.heir(), true
 	round := h.release(op)
 	if round == nil {
 		return "", ErrClosed

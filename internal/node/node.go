@@ -179,7 +179,7 @@ func (n *Node) run(ctx context.Context) {
 			return
 		}
 		n.enter(next, err)
-		if !sleep(ctx, minRedial, nil) || (next == down && !sleep(ctx, pauses.NextBackOff(), n.redial)) {
+		if !Sleep(ctx, minRedial, nil) || (next == down && !Sleep(ctx, pauses.NextBackOff(), n.redial)) {
 			return
 		}
 	}
@@ -213,7 +213,7 @@ func (n *Node) serve(ctx context.Context, conn Conn) error {
 	n.mu.Unlock()
 	s.running.Go(func() { n.listen(ctx, s) })
 
-	for sleep(ctx, heartbeat, nil) {
+	for Sleep(ctx, heartbeat, nil) {
 		n.mu.Lock()
 		s.touch, s.used = !s.used, false
 		n.outbox.resendSaved()
@@ -255,7 +255,7 @@ func (n *Node) listen(ctx context.Context, s *session) {
 		} else if Permanent(err) {
 			pause = 10 * heartbeat // such as no right to the channel
 		}
-		if !sleep(ctx, pause, nil) {
+		if !Sleep(ctx, pause, nil) {
 			return
 		}
 	}
@@ -300,8 +300,8 @@ func newRedialBackOff() *backoff.ExponentialBackOff {
 		backoff.WithInitialInterval(minRedial), backoff.WithMaxInterval(maxRedial), backoff.WithMaxElapsedTime(0))
 }
 
-// sleep waits for d or for interrupt, and reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration, interrupt <-chan struct{}) bool {
+// Sleep waits for d or for interrupt, and reports false if ctx ends first.
+func Sleep(ctx context.Context, d time.Duration, interrupt <-chan struct{}) bool {
 	select {
 	case <-time.After(d):
 	case <-interrupt:

@@ -136,11 +136,11 @@ type Op struct {
 	Terms
 	Claim *Claim
 	Token int64
-	// Urgent operations are sent first. One that is not also Patient is routine: it fails
+	// Urgent operations are sent first. Unless it also Redials, such a one is routine: it fails
 	// on a node while the claim's previous operation of its kind is still unsent there.
 	Urgent bool
-	// Patient has a node that is down dialled again, instead of failing at once.
-	Patient bool
+	// Redials has a node that is down dialled again, instead of failing at once.
+	Redials bool
 	// Sink, if set, gets each node's answer in bounded time. An operation that
 	// Claim.End or Claim.NextSerial dropped gets none.
 	Sink Sink
@@ -149,7 +149,7 @@ type Op struct {
 // backlog returns the set that records an unsent routine operation, if op is one.
 func (op *Op) backlog() *atomic.Uint32 {
 	switch {
-	case !op.Urgent || op.Patient:
+	case !op.Urgent || op.Redials:
 		return nil
 	case op.Kind == Renew:
 		return &op.Claim.renewing

@@ -40,7 +40,7 @@ func (n *Node) Submit(ops ...*Op) {
 		switch {
 		case n.outbox.needless(op):
 			verdicts = append(verdicts, verdict{op: op, status: Unsent})
-		case n.phase == closed || (n.phase == down && !op.Patient):
+		case n.phase == closed || (n.phase == down && !op.Redials):
 			n.outbox.save(op)
 			verdicts = append(verdicts, verdict{op: op, err: n.err})
 		default:

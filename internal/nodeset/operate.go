@@ -31,7 +31,7 @@ func (s *Set) insist(ctx context.Context, change func(context.Context) error) er
 		if !errors.Is(err, errOvertaken) || tries == maxOvertaken {
 			return err
 		}
-		if !sleep(ctx, rand.N(time.Duration(tries)*(5*time.Millisecond+s.RoundTrip()))) {
+		if !node.Sleep(ctx, rand.N(time.Duration(tries)*(5*time.Millisecond+s.RoundTrip())), nil) {
 			return context.Cause(ctx)
 		}
 	}
@@ -50,7 +50,7 @@ func (s *Set) Init(ctx context.Context, force bool) error {
 			stamps, failures, started = s.look(ctx, nil)
 		}
 		if !listened && started && s.viewOf(stamps).Young() == s.All() {
-			listened = sleep(ctx, redialTime)
+			listened = node.Sleep(ctx, redialTime, nil)
 			stamps, failures, _ = s.look(ctx, nil)
 		}
 		if err := s.Shortfall(failures); err != nil {

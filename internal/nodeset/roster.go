@@ -43,13 +43,13 @@ func (s *Set) keepRoster(ctx context.Context) {
 				due = s.reviewOutsiders()
 			}
 		}
-		if !sleep(ctx, stagger) {
+		if !node.Sleep(ctx, stagger, nil) {
 			return
 		}
 		if s.exclusively(ctx, s.reseat) != nil {
 			signal(s.review)
 		}
-		if !sleep(ctx, pauses.NextBackOff()) {
+		if !node.Sleep(ctx, pauses.NextBackOff(), nil) {
 			return
 		}
 	}
@@ -186,12 +186,4 @@ func (s *Set) commit(ctx context.Context, looked []node.Stamp, change roster.Cha
 		return stamp, err
 	})
 	return failures
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

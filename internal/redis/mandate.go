@@ -45,18 +45,18 @@ type mandate struct {
 
 	mu sync.Mutex
 	// said has an entry, at first a zero one, for each address that is being followed.
-	said map[string]testimony
+	said map[string]statement
 	// named is the first naming that had a majority, and never changes after that.
 	named naming
 	// since is when the last majority for named was asked.
 	since drift.Instant
-	// news is closed and replaced at each testimony.
+	// news is closed and replaced at each statement.
 	news chan struct{}
 }
 
 // findBySentinels connects to the master that a majority of the Sentinels names.
 func (s *Server) findBySentinels(ctx context.Context) (*master, error) {
-	m := &mandate{server: s, said: map[string]testimony{}, news: make(chan struct{})}
+	m := &mandate{server: s, said: map[string]statement{}, news: make(chan struct{})}
 	m.alive, m.end = context.WithCancelCause(context.Background())
 	defer context.AfterFunc(ctx, func() { m.end(context.Cause(ctx)) })()
 	m.mu.Lock()
@@ -81,13 +81,13 @@ func (s *Server) findBySentinels(ctx context.Context) (*master, error) {
 func (m *mandate) followAll() {
 	for _, target := range m.server.peers.all() {
 		if _, followed := m.said[target]; !followed {
-			m.said[target] = testimony{}
+			m.said[target] = statement{}
 			m.following.Go(func() { m.follow(target) })
 		}
 	}
 }
 
-func (m *mandate) record(target string, said testimony) {
+func (m *mandate) record(target string, said statement) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if said.err != nil {
@@ -109,8 +109,8 @@ func (m *mandate) record(target string, said testimony) {
 
 // majority returns what more than half of the Sentinels name, and since when so many have
 // been asked. There are as many Sentinels as any of them knows of, and at least listed.
-func majority(said map[string]testimony, listed int) (_ naming, since drift.Instant, ok bool) {
-	newestFirst := slices.SortedFunc(maps.Values(said), func(a, b testimony) int { return b.asked.Time().Compare(a.asked.Time()) })
+func majority(said map[string]statement, listed int) (_ naming, since drift.Instant, ok bool) {
+	newestFirst := slices.SortedFunc(maps.Values(said), func(a, b statement) int { return b.asked.Time().Compare(a.asked.Time()) })
 	needed, counted, votes := electorate(said, listed)/2+1, map[string]bool{}, map[naming]int{}
 	for _, t := range newestFirst {
 		if t.sentinel == "" || counted[t.sentinel] {
@@ -124,7 +124,7 @@ func majority(said map[string]testimony, listed int) (_ naming, since drift.Inst
 	return naming{}, since, false
 }
 
-func electorate(said map[string]testimony, listed int) int {
+func electorate(said map[string]statement, listed int) int {
 	for _, t := range said {
 		listed = max(listed, t.sentinels)
 	}

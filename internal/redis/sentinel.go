@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/redis/rueidis"
 
@@ -22,8 +21,8 @@ type naming struct {
 	epoch  uint64
 }
 
-// A testimony is what one Sentinel last said, or why it said nothing.
-type testimony struct {
+// A statement is what one Sentinel last said, or why it said nothing.
+type statement struct {
 	// sentinel tells a second Sentinel from a second address of the first.
 	sentinel string
 	naming
@@ -34,11 +33,11 @@ type testimony struct {
 	err   error
 }
 
-// follow puts one Sentinel's testimonies on record until the mandate ends.
+// follow puts one Sentinel's statements on record until the mandate ends.
 func (m *mandate) follow(target string) {
 	for {
-		m.record(target, testimony{err: m.question(target)})
-		if !m.rest() {
+		m.record(target, statement{err: m.question(target)})
+		if !node.Sleep(m.alive, askEvery, nil) {
 			return
 		}
 	}
@@ -57,7 +56,7 @@ func (m *mandate) question(target string) error {
 		return err
 	}
 	for asked := 0; ; asked++ {
-		said, err := c.testify(m.server.address.masterSet)
+		said, err := c.askAbout(m.server.address.masterSet)
 		if err != nil {
 			return err
 		}
@@ -65,19 +64,10 @@ func (m *mandate) question(target string) error {
 			m.server.peers.learn(c.otherSentinels(m.server.address.masterSet)...)
 		}
 		said.sentinel = id
-		if m.record(target, said); !m.rest() {
+		if m.record(target, said); !node.Sleep(m.alive, askEvery, nil) {
 			return errClosed
 		}
 	}
-}
-
-// rest waits for the time to ask again, and reports false if the mandate ends first.
-func (m *mandate) rest() bool {
-	select {
-	case <-time.After(askEvery):
-	case <-m.alive.Done():
-	}
-	return m.alive.Err() == nil
 }
 
 // openSentinel logs in as the URL says. If that is silent and the Sentinel wants a
@@ -112,21 +102,21 @@ func (c *conn) sentinelID() (string, error) {
 	return info["run_id"], err
 }
 
-func (c *conn) testify(masterSet string) (testimony, error) {
+func (c *conn) askAbout(masterSet string) (statement, error) {
 	asked := drift.Now()
 	reply, err := c.ask("SENTINEL", "MASTER", masterSet)
 	if text, refused := errors.AsType[ServerError](err); refused {
-		return testimony{}, explainSentinel(text)
+		return statement{}, explainSentinel(text)
 	} else if err != nil {
-		return testimony{}, err
+		return statement{}, err
 	}
 	fields, errFields := reply.AsStrMap()
 	epoch, errEpoch := strconv.ParseUint(fields["config-epoch"], 10, 64)
 	others, errOthers := strconv.ParseUint(fields["num-other-sentinels"], 10, 16)
 	if err := cmp.Or(errFields, errEpoch, errOthers); err != nil {
-		return testimony{}, fmt.Errorf("its description of the master is not valid: %w", err)
+		return statement{}, fmt.Errorf("its description of the master is not valid: %w", err)
 	}
-	return testimony{naming: naming{c.announced(fields["ip"], fields["port"]), epoch}, sentinels: 1 + int(others), asked: asked}, nil
+	return statement{naming: naming{c.announced(fields["ip"], fields["port"]), epoch}, sentinels: 1 + int(others), asked: asked}, nil
 }
 
 // otherSentinels is content with a failure. The Sentinels that are not found still count

@@ -10,13 +10,14 @@ const (
 	// far is the round trip below which waiting for the next batch is cheaper than a
 	// call of one's own. From there, each callSpacing of it allows a call under way.
 	far         = 500 * time.Microsecond
-	callSpacing = 125 * time.Microsecond
+	callSpacing = 250 * time.Microsecond
 	maxCalls    = 64
 	// minSamples keeps a slow first call from passing for a slow link.
 	minSamples = 4
-	// lagging is more than load explains. A link that keeps taking so long has
-	// become far, whatever it once managed.
-	lagging = 10 * time.Millisecond
+	// A near node whose calls keep taking as long as lagging has become either far or busy.
+	// A few more calls help with the first. Many would keep it busy, since each has its own cost.
+	lagging      = 10 * time.Millisecond
+	laggingCalls = 4
 )
 
 // timing is what the calls so far say of a node's distance and clock.
@@ -53,14 +54,14 @@ func (t *timing) record(sent, clock, received time.Time) {
 	if t.lagged++; took < lagging {
 		t.lagged = 0
 	}
-	switch {
-	case t.lagged >= minSamples:
-		t.calls.Store(maxCalls)
-	case t.samples >= minSamples && t.fastest >= far:
-		t.calls.Store(min(int64(t.fastest/callSpacing), maxCalls))
-	default:
-		t.calls.Store(0)
+	var calls int64
+	if t.samples >= minSamples && t.fastest >= far {
+		calls = min(int64(t.fastest/callSpacing), maxCalls)
 	}
+	if t.lagged >= minSamples {
+		calls = max(calls, laggingCalls)
+	}
+	t.calls.Store(calls)
 	// The node read its clock between sent and received. The offset moves only as
 	// far as that forces it, so it stays zero while the clocks agree.
 	offset := time.Duration(t.offset.Load())

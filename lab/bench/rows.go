@@ -131,7 +131,7 @@ func fleetRows() (rows []row) {
 			id := func(clients int) string { return fmt.Sprintf("fleet/%s/%s/%d", link.id, kind.id, clients) }
 			for _, clients := range []int{10, 100, 1000} {
 				work, f := hotName(clients, 1).heldBy(kind.holders), shown(rate)
-				work.names, work.leadIn = sharedNames(kind.names), time.Duration(clients)*3*time.Millisecond
+				work.names, work.leadIn = sharedNames(kind.names), time.Duration(clients)*6*time.Millisecond
 				if clients > 10 {
 					f = shareOf(id(10), rate, 0.5)
 				}

@@ -76,7 +76,10 @@ type Line[T any] struct {
 	first, last *Waiter[T]       // of the Parked
 	// users counts, by permit, those that ask for it or hold it. It is nil for other locks.
 	users []int32
-	// favourite is where the search for an unused permit starts: the one that was last let go.
+	// vacated has the permits that holders have let go, latest last. Other clients are least
+	// likely to have those, so they are asked for first.
+	vacated []int
+	// favourite is where the search for any other permit starts: the one that was last let go.
 	favourite int
 }
 
@@ -155,11 +158,19 @@ func (l *Line[T]) move(w *Waiter[T], to State) {
 		l.users[w.permit]++
 	case had && !has:
 		l.users[w.permit]--
-		l.favourite = w.permit
+		if l.favourite = w.permit; from == Holding {
+			l.vacated = append(l.vacated, w.permit)
+		}
 	}
 }
 
 func (l *Line[T]) unusedPermit() int {
+	for last := len(l.vacated) - 1; last >= 0; last-- {
+		permit := l.vacated[last]
+		if l.vacated = l.vacated[:last]; l.users[permit] == 0 {
+			return permit
+		}
+	}
 	for i := range l.users {
 		if permit := (l.favourite + i) % len(l.users); l.users[permit] == 0 {
 			return permit

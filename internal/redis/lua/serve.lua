@@ -78,27 +78,48 @@ local function reached(taker, owner, place)
   return not place or (taker and (owner == taker.owner or earlier(taker.arrival, taker.owner, place.ticket + 0, owner)))
 end
 
+-- farBack reports whether more than `rank` places come before taker. It first drops the places
+-- at the front that have lapsed, so that somebody who is still waiting will serve the queue.
+local function farBack(key, taker, rank)
+  local member = placeAt(key, 0) and call('ZRANGE', QUEUE .. key, digits(rank), digits(rank), 'WITHSCORES')
+  return member and member[1] and member[2] + 0 < taker.arrival
+end
+
 local function isFree(key, room, want)
   return not (room.mode and semaphoreOf(key, want.permits)[want.permit]) and permitIsFree(key, want.permit)
 end
 
--- serveAsked grants each free permit to the first place that asks for that one, which saves
--- the round trip of an offer. Only a waiter that came within a turn of the first, and has waited
--- half as long, may pass others in this way. It reports whether taker may pass too.
+-- waited is the time in µs since an arrival. A proposal is the client's idea of the time,
+-- and holds back a node whose own clock is ahead.
+local function waited(arrival, proposal)
+  return math.min(now, proposal) - arrival
+end
+
+-- passableUntil is the latest arrival that may pass a place: one within a turn that has
+-- waited half as long. In a long queue, it may also be within a sixteenth of the wait.
+local function passableUntil(place, proposal)
+  local wait = waited(place.ticket, proposal)
+  return place.ticket + math.max(math.min(wait / 2, 1000 * place.turn), wait / 16)
+end
+
+-- serveAsked grants each free permit to the first place that asks for that one, which saves the
+-- round trip of an offer. The first place that is left without a permit or an offer sets the
+-- `latest` arrival that may pass. It reports whether taker may pass too.
 local function serveAsked(key, room, proposal, taker)
-  local first, rank, offered = placeAt(key, 0), 0, {}
-  local latest = first and first.permits and first.turn
-    and math.min(first.ticket + 1000 * first.turn, (first.ticket + math.min(now, proposal)) / 2)
-  while latest and fits(key, room, first) do
+  local rank, offered, latest = 0, {}, nil
+  while placeAt(key, 0) and fits(key, room, room) do
     local place, owner = placeAt(key, rank)
     if rank == LOOK_AHEAD or reached(taker, owner, place) then
-      return taker and not taker.tries and taker.arrival <= latest and taker.permits == first.permits and not offered[taker.permit]
-    elseif place.fair or not place.bucket or place.permits ~= first.permits or place.ticket + 0 > latest then
+      latest = latest or (rank < LOOK_AHEAD and math.huge or 0)
+      return taker and not taker.tries and taker.arrival <= latest and taker.permits == room.permits and not offered[taker.permit]
+    elseif place.fair or not place.bucket or place.permits ~= room.permits or place.ticket + 0 > (latest or math.huge) then
       return false
-    elseif not place.summoned and not offered[place.permit] and isFree(key, room, place) then
+    elseif place.summoned then
+      offered[place.offer or -1], rank = true, rank + 1
+    elseif not offered[place.permit] and isFree(key, room, place) then
       grant(key, room, owner, place, proposal)
     else
-      offered[place.summoned and place.offer or -1], rank = true, rank + 1
+      latest, rank = latest or passableUntil(place, proposal), rank + 1
     end
   end
 end
@@ -108,7 +129,10 @@ end
 -- first place that is still in the way, and `stopped` says that it found no room.
 local function serve(key, proposal, taker)
   local room, rank = roomOf(key), 0
-  if room.mode == 'permit' and serveAsked(key, room, proposal, taker) and isFree(key, room, taker) then
+  if room.mode == 'permit' and taker and not taker.tries and farBack(key, taker, LOOK_AHEAD + room.permits) then
+    room.stopped, room.first, room.left = true, ownerAt(key, 0), PLACE_LEASE
+    return room
+  elseif room.mode == 'permit' and serveAsked(key, room, proposal, taker) and isFree(key, room, taker) then
     return room
   end
   -- Only a try cares who waits for a lock that is held exclusively.

@@ -5,6 +5,8 @@
 local ESTABLISHED = 1000
 -- MIN_RESERVE is the least time in ms for which several names are kept for a waiter.
 local MIN_RESERVE = 100
+-- STARVING is the wait in µs after which a take that is refused always gets its place.
+local STARVING = 1000000
 
 -- precedes reports whether a holder came before op. One that is established or kept
 -- counts too.
@@ -40,6 +42,13 @@ local function behind(key, room, op)
   return ahead >= op.permits
 end
 
+-- roomy reports whether op is likely to get the permit that it is offered. It then needs
+-- no place to keep that permit, and every later take is spared the reading of one.
+local function roomy(key, room, op)
+  return not op.tries and not op.fair and waited(op.arrival, op.proposal) < STARVING
+    and semaphoreOf(key, op.permits).count + room.promised < op.permits * 3 / 4
+end
+
 -- obstacleTo returns what keeps op from key, if anything does, and one of its holders.
 local function obstacleTo(key, op)
   local room = serve(key, op.proposal, op)
@@ -59,7 +68,7 @@ local function obstacleTo(key, op)
   if op.permits and room.permits == op.permits then
     local permit, soonest = admitted and offer(key, room, op), semaphoreOf(key, op.permits).soonest
     holder, obstacle.detail = holderOf(key, op.permits, op.permit), permit and permit + 1
-    obstacle.left = soonest and soonest - nowMs
+    obstacle.left, obstacle.waits = soonest and soonest - nowMs, not (permit and roomy(key, room, op))
   elseif holder and holder.mode == 'shared' and op.mode == 'shared' then
     holder = nil
   end
@@ -87,8 +96,8 @@ end
 local function reserveUntil(op, obstacles)
   local limit = math.huge
   for _, obstacle in pairs(obstacles) do
-    local waited = (obstacle.since or nowMs) - math.floor(op.arrival / 1000)
-    limit = math.min(limit, waited < 0 and 0 or (obstacle.since or nowMs) + math.max(waited, MIN_RESERVE))
+    local lead = (obstacle.since or nowMs) - math.floor(op.arrival / 1000)
+    limit = math.min(limit, lead < 0 and 0 or (obstacle.since or nowMs) + math.max(lead, MIN_RESERVE))
   end
   return limit
 end

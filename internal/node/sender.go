@@ -23,6 +23,7 @@ type session struct {
 	failed  bool // no more are to start
 	refused bool // the last one was, as a whole
 	used    bool // since the last heartbeat
+	full    bool // the last batch left operations behind
 	touch   bool // send a batch even if it is empty
 }
 
@@ -122,7 +123,7 @@ func (n *Node) next(s *session, batch, unsent []queuedOp, crowded bool) (_, _ []
 			n.mu.Lock()
 			continue
 		}
-		window := n.timing.window()
+		window := n.timing.window(s.full)
 		if s.senders > window {
 			// The link is near again. Another sender takes this one's work, or leaves too.
 			s.senders--
@@ -133,10 +134,11 @@ func (n *Node) next(s *session, batch, unsent []queuedOp, crowded bool) (_, _ []
 			batch, unsent = n.outbox.pack(batch, unsent)
 			if len(batch)+len(unsent) > 0 || s.touch {
 				s.touch = s.touch && !isCall(batch, unsent)
-				s.used = len(batch) > 0
+				s.used, s.full = len(batch) > 0, n.outbox.len() > 0
+				window = n.timing.window(s.full)
 				if s.calls++; s.calls == s.senders && s.calls < window {
 					n.addSender(s)
-				} else if s.calls < window && n.outbox.len() > 0 {
+				} else if s.calls < window && s.full {
 					n.work.Signal()
 				}
 				return batch, unsent, true
@@ -173,7 +175,9 @@ func (n *Node) Borrow(ctx context.Context, work func(Conn) error) error {
 	n.hurry()
 	n.borrowers++
 	failures := n.failures
-	free := func() bool { return n.session != nil && !n.session.failed && n.session.calls < n.timing.window() }
+	free := func() bool {
+		return n.session != nil && !n.session.failed && n.session.calls < n.timing.window(n.session.full)
+	}
 	n.await(ctx, func() bool { return free() || n.failures != failures || n.phase == closed })
 	n.borrowers--
 	defer n.work.Signal()

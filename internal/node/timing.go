@@ -7,15 +7,14 @@ import (
 )
 
 const (
-	// far is the round trip below which waiting for the next batch is cheaper than a
-	// call of one's own. From there, each callSpacing of it allows a call under way.
-	far         = 500 * time.Microsecond
+	// Each callSpacing of the round trip allows a call under way. For a shorter time, it is
+	// cheaper to wait for the next batch than to make a call of one's own.
 	callSpacing = 250 * time.Microsecond
 	maxCalls    = 64
 	// minSamples keeps a slow first call from passing for a slow link.
 	minSamples = 4
 	// A near node whose calls keep taking as long as lagging has become either far or busy.
-	// A few more calls help with the first. Many would keep it busy, since each has its own cost.
+	// Many small calls would keep it busy, so it gets more than laggingCalls only if they are full.
 	lagging      = 10 * time.Millisecond
 	laggingCalls = 4
 )
@@ -29,6 +28,7 @@ type timing struct {
 
 	calls, usual, latest, offset atomic.Int64
 	heard                        atomic.Bool // offset has been measured
+	lags                         atomic.Bool
 }
 
 func (t *timing) reset() {
@@ -36,6 +36,7 @@ func (t *timing) reset() {
 	defer t.mu.Unlock()
 	t.samples, t.lagged = 0, 0
 	t.calls.Store(0)
+	t.lags.Store(false)
 	t.usual.Store(0)
 	t.latest.Store(0)
 }
@@ -54,14 +55,10 @@ func (t *timing) record(sent, clock, received time.Time) {
 	if t.lagged++; took < lagging {
 		t.lagged = 0
 	}
-	var calls int64
-	if t.samples >= minSamples && t.fastest >= far {
-		calls = min(int64(t.fastest/callSpacing), maxCalls)
+	t.lags.Store(t.lagged >= minSamples)
+	if t.samples >= minSamples {
+		t.calls.Store(min(int64(t.fastest/callSpacing), maxCalls))
 	}
-	if t.lagged >= minSamples {
-		calls = max(calls, laggingCalls)
-	}
-	t.calls.Store(calls)
 	// The node read its clock between sent and received. The offset moves only as
 	// far as that forces it, so it stays zero while the clocks agree.
 	offset := time.Duration(t.offset.Load())
@@ -77,9 +74,16 @@ func (t *timing) clock(now time.Time) time.Time {
 	return now.Add(time.Duration(t.offset.Load()))
 }
 
-// window is how many calls may be under way at once.
-func (t *timing) window() int {
-	return max(1, int(t.calls.Load()))
+// window is how many calls may be under way at once, given whether the last batch was full.
+func (t *timing) window(full bool) int {
+	switch {
+	case !t.lags.Load():
+		return max(int(t.calls.Load()), 1)
+	case !full:
+		return max(int(t.calls.Load()), laggingCalls)
+	default:
+		return maxCalls
+	}
 }
 
 // RoundTrip is how long the node's calls have lately taken, or zero if it is down.

@@ -13,7 +13,8 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 CHECKED = $(if $(RACE),$(RACE) '-gcflags=github.com/yuin/gopher-lua/...=-race=false') -count=1
 BUILD := go build -ldflags "-X main.version=$(VERSION)" -o bin/
 WITH_REDIS := scripts/with-redis.sh
-TEST := QUORUMLOCK_REQUIRE="redis,$$QUORUMLOCK_REQUIRE" $(WITH_REDIS) go test
+# Under the race detector each process would sleep for a second as it exits, and the tests start hundreds.
+TEST := GORACE="atexit_sleep_ms=0 $$GORACE" QUORUMLOCK_REQUIRE="redis,$$QUORUMLOCK_REQUIRE" $(WITH_REDIS) go test
 
 # Each server is FLAVOUR-SUITE, where Debian's bullseye has Redis 6.0, bookworm has
 # Redis 7.0, and trixie has Redis 8.0 and Valkey 8.1.

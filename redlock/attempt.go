@@ -44,6 +44,7 @@ func (w *waiter) send(kind node.Kind, token int64, release *node.Op) {
 		op.Heir = ""
 	}
 	op.Places = op.Listens || w.vouched || op.Tries || op.Fair || w.split || w.start.Since(w.arrived) >= waitq.Starving
+	op.Flexible = r.permits > 0 && op.Serial == 0 && !w.split && !op.Tries && !op.Fair && r.heir == ""
 	// Turns are rounded, so that most takes have equal terms.
 	turn := minTurn + 4*c.nodes.RoundTrip()
 	if !op.Listens {

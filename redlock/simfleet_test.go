@@ -11,6 +11,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/internal/node"
 	"github.com/quorumlock/quorumlock/internal/sim"
+	"github.com/quorumlock/quorumlock/internal/waitq"
 )
 
 // The tests in this file show rule P16 among many processes that are far from the
@@ -144,6 +145,25 @@ func TestP16WithAPermitEachNobodyWaits(t *testing.T) {
 		readers := w.grants(clients, time.Second/2, WithShared())
 		// Permits share a fence, so their tokens may need a second round.
 		w.Greater(3*w.grants(clients, time.Second/2, WithPermits(30)), 2*readers)
+	})
+}
+
+func TestP16TakesThatMeetOnBusyPermitsScatter(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		const permits, roundTrip = 200, 20 * ms
+		clients := w.fleet(2, steady(roundTrip/2))
+		w.pass(time.Second)
+		for _, c := range clients {
+			*c.lines.favourite(lockID{keys: "x"}) = 0
+			began := time.Now()
+			var callers sync.WaitGroup
+			for range permits / 4 {
+				callers.Go(func() { _, _ = c.Lock(w.ctx, "x", WithPermits(permits)) })
+			}
+			callers.Wait()
+			w.Equal(permits/4, c.lines.byLock[lockID{keys: "x", permits: permits}].Count(waitq.Holding))
+			w.Less(time.Since(began), 12*roundTrip)
+		}
 	})
 }
 

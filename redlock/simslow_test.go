@@ -37,6 +37,29 @@ func TestLeasesSurviveALinkThatBecomesFar(t *testing.T) {
 	})
 }
 
+func TestARenewalDoesNotWaitForOtherCallsOnALinkThatBecomesFar(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		c := w.client()
+		lease := w.grab(c, "x")
+		c.route(sim.Steady(10*ms), 0)
+		ctx, stop := context.WithTimeout(w.ctx, 5*simTTL)
+		defer stop()
+		var others sync.WaitGroup
+		for i := range 16 {
+			others.Go(func() {
+				time.Sleep(time.Duration(i) * ms)
+				for ctx.Err() == nil {
+					_, _ = c.TryLock(ctx, "other"+strconv.Itoa(i), WithTTL(simTTL/10))
+				}
+			})
+		}
+		w.pass(time.Second)
+		c.route(sim.Steady(simTTL/5), 0) // Two round trips are all that a lease has room for.
+		others.Wait()
+		w.NoError(lease.Err())
+	})
+}
+
 func TestRenewalsDoNotPileUpForASlowNode(t *testing.T) {
 	heap := func() int {
 		var stats runtime.MemStats

@@ -123,6 +123,8 @@ type Terms struct {
 	// Places makes a refused take wait in the queue (P16), unless it Tries and those
 	// ahead of it are enough to fill the lock.
 	Places, Tries bool
+	// Flexible lets a take do without a place if it is offered one of many free permits.
+	Flexible bool
 	// Listens says that the client hears the node's messages, and Serial comes back in them.
 	Listens bool
 	Serial  int32

@@ -73,7 +73,7 @@ func (n *Node) addSender(s *session) {
 }
 
 // send makes one call after another, each with all that is waiting. A near node
-// has one sender; a far one gets more, so that nothing waits out a round trip.
+// has one sender; a far one gets as many as its window, so that little waits out a round trip.
 func (n *Node) send(s *session) {
 	var (
 		batch, unsent []queuedOp
@@ -123,22 +123,21 @@ func (n *Node) next(s *session, batch, unsent []queuedOp, crowded bool) (_, _ []
 			n.mu.Lock()
 			continue
 		}
-		window := n.timing.window(s.full)
-		if s.senders > window {
-			// The link is near again. Another sender takes this one's work, or leaves too.
+		most := n.timing.window(true)
+		if s.senders > most {
+			// The window has shrunk. Another sender takes this one's work, or leaves too.
 			s.senders--
 			n.work.Signal()
 			break
 		}
-		if s.calls+n.borrowers < window {
+		if s.calls+n.borrowers < n.window(s) {
 			batch, unsent = n.outbox.pack(batch, unsent)
 			if len(batch)+len(unsent) > 0 || s.touch {
 				s.touch = s.touch && !isCall(batch, unsent)
 				s.used, s.full = len(batch) > 0, n.outbox.len() > 0
-				window = n.timing.window(s.full)
-				if s.calls++; s.calls == s.senders && s.calls < window {
+				if s.calls++; s.calls == s.senders && s.calls < most {
 					n.addSender(s)
-				} else if s.calls < window && s.full {
+				} else if s.calls < most && s.full {
 					n.work.Signal()
 				}
 				return batch, unsent, true
@@ -147,6 +146,11 @@ func (n *Node) next(s *session, batch, unsent []queuedOp, crowded bool) (_, _ []
 		n.work.Wait()
 	}
 	return nil, nil, false
+}
+
+// window is how many calls s may have under way. Work presses if it is urgent, or has filled a batch.
+func (n *Node) window(s *session) int {
+	return n.timing.window(s.full || len(n.outbox.urgent) > 0)
 }
 
 // isCall reports whether a turn of a sender reaches the server. One with no
@@ -175,9 +179,7 @@ func (n *Node) Borrow(ctx context.Context, work func(Conn) error) error {
 	n.hurry()
 	n.borrowers++
 	failures := n.failures
-	free := func() bool {
-		return n.session != nil && !n.session.failed && n.session.calls < n.timing.window(n.session.full)
-	}
+	free := func() bool { return n.session != nil && !n.session.failed && n.session.calls < n.window(n.session) }
 	n.await(ctx, func() bool { return free() || n.failures != failures || n.phase == closed })
 	n.borrowers--
 	defer n.work.Signal()

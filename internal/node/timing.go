@@ -14,7 +14,7 @@ const (
 	// minSamples keeps a slow first call from passing for a slow link.
 	minSamples = 4
 	// A near node whose calls keep taking as long as lagging has become either far or busy.
-	// Many small calls would keep it busy, so it gets more than laggingCalls only if they are full.
+	// Many small calls would keep it busy, so it gets more than laggingCalls only for work that presses.
 	lagging      = 10 * time.Millisecond
 	laggingCalls = 4
 )
@@ -74,12 +74,12 @@ func (t *timing) clock(now time.Time) time.Time {
 	return now.Add(time.Duration(t.offset.Load()))
 }
 
-// window is how many calls may be under way at once, given whether the last batch was full.
-func (t *timing) window(full bool) int {
+// window is how many calls may be under way at once, with or without work that presses.
+func (t *timing) window(pressed bool) int {
 	switch {
 	case !t.lags.Load():
 		return max(int(t.calls.Load()), 1)
-	case !full:
+	case !pressed:
 		return max(int(t.calls.Load()), laggingCalls)
 	default:
 		return maxCalls

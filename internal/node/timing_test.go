@@ -10,8 +10,8 @@ import (
 func TestCallsUnderWayFollowDistanceAndNotLoad(t *testing.T) {
 	const near, slow = 100 * time.Microsecond, 20 * time.Millisecond
 	for name, c := range map[string]struct {
-		took           []time.Duration
-		window, ifFull int
+		took              []time.Duration
+		window, ifPressed int
 	}{
 		"near":                 {[]time.Duration{near, near, near, near}, 1, 1},
 		"a slow start":         {[]time.Duration{slow, slow, slow}, 1, 1},
@@ -27,7 +27,7 @@ func TestCallsUnderWayFollowDistanceAndNotLoad(t *testing.T) {
 				calls.record(sent, sent, sent.Add(took))
 			}
 			require.Equal(t, c.window, calls.window(false))
-			require.Equal(t, c.ifFull, calls.window(true))
+			require.Equal(t, c.ifPressed, calls.window(true))
 		})
 	}
 }

@@ -150,9 +150,9 @@ func (b *batch) startGroup(t node.Terms, width int) {
 		text = strconv.AppendInt(append(text, ' '), n, 10)
 	}
 	text = append(text, ' ')
-	for i, set := range [...]bool{t.Places, t.Tries, t.Listens, t.Fair, t.Keeps, t.Displaces} {
+	for i, set := range [...]bool{t.Places, t.Tries, t.Listens, t.Fair, t.Keeps, t.Displaces, t.Flexible} {
 		if set {
-			text = append(text, "ptlfkd"[i])
+			text = append(text, "ptlfkdx"[i])
 		}
 	}
 	b.scratch = append(append(text, ' '), t.Heir...)

@@ -132,15 +132,15 @@ var queueCases = cases{
 		s.run(release(b, "x").permit(1, 2).gets(done))
 		s.told(grant(s.ago(38), soon+2))
 	},
-	"while many permits are free, an offer comes with a place only for a waiter that is fair or starving": func(s *subject) {
+	"a flexible take does without a place only while many permits are free": func(s *subject) {
 		s.run(
-			take(a, "x").permit(0, 8).gets(granted(soon)),
-			take(b, "x").permit(0, 8).waits().gets(busy(a, 2*hour).offered(1)),
-			take(c, "x").permit(0, 8).waits().fair().gets(busy(a, 2*hour).offered(1).andWaits()),
-			take(s.ago(1), "x").permit(0, 8).waits().gets(busy(a, 2*hour).offered(1).andWaits()),
+			take(a, "x").permit(0, 2).gets(granted(soon)),
+			take(b, "x").permit(0, 2).waits().flexible().gets(busy(a, 2*hour).offered(1)),
+			take(c, "x").permit(0, 2).waits().gets(busy(a, 2*hour).offered(1).andWaits()),
+			take(d, "x").permit(0, 2).waits().flexible().gets(busy(a, 2*hour).lasting(0).andWaits()),
 		)
 	},
-	"a take far back in a queue for permits leaves the serving to those before it": func(s *subject) {
+	"a take far back in the queue passes on a permit that has expired": func(s *subject) {
 		s.full(take(c, "x"), take(d, "x"))
 		for i := range int64(30) {
 			s.run(take(owner(10+i), "x").permit(0, 2).waits().gets(busy(a, 2*hour).andWaits()))
@@ -148,8 +148,6 @@ var queueCases = cases{
 		s.run(release(a, "x").permit(0, 2).ttl(time.Second / 10).gets(done))
 		time.Sleep(time.Second / 5)
 		s.run(take(owner(99), "x").permit(1, 2).waits().gets(busy(b, 2*hour).andWaits()))
-		s.told()
-		s.run(take(d, "x").permit(1, 2).waits().gets(busy(b, 2*hour).andWaits()))
 		s.told(grant(c, soon+2))
 	},
 	"nobody passes a fair waiter for a permit": func(s *subject) {

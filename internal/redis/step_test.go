@@ -71,6 +71,7 @@ func (s step) waits() step               { s.Places, s.Listens = true, true; ret
 func (s step) polls() step               { s.Places = true; return s }
 func (s step) tries() step               { s.Places, s.Tries = true, true; return s }
 func (s step) fair() step                { s.Fair = true; return s }
+func (s step) flexible() step            { s.Flexible = true; return s }
 func (s step) byTicket() step            { s.Heir = heir; return s }
 func (s step) gets(want outcome) step    { s.want = want; return s }
 

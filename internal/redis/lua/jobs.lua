@@ -11,6 +11,7 @@ local function decodeTerms(group)
     permits = mode == 'permit' and tonumber(permits) or nil, permit = mode == 'permit' and tonumber(permit) or nil,
     holds = holds, age = tonumber(age), turn = tonumber(turn), serial = serial, heir = heir ~= '' and heir or nil,
     places = flag('p'), tries = flag('t'), listens = flag('l'), fair = flag('f'), keeps = flag('k'), displaces = flag('d'),
+    flexible = flag('x'),
   }
 end
 

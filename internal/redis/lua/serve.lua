@@ -20,12 +20,12 @@ local function fits(key, room, want)
     and semaphoreOf(key, room.permits).count + room.promised < room.permits)
 end
 
--- offer chooses a permit for a waiter whose own is taken. Nodes in the same state
--- choose the same.
-local function offer(key, room, want)
-  local owners = semaphoreOf(key, want.permits)
-  for i = 0, want.permits - 1 do
-    local permit = ((want.offer or want.permit) + i) % want.permits
+-- offer chooses a permit for a waiter whose own is taken: the next free one from `start`.
+-- Nodes in the same state choose the same.
+local function offer(key, room, permits, start)
+  local owners = semaphoreOf(key, permits)
+  for i = 0, permits - 1 do
+    local permit = (start + i) % permits
     if not owners[permit] and not room.offered[permit] then
       room.offered[permit] = true
       return permit
@@ -54,7 +54,7 @@ end
 -- permit, or its place does not say what to write. Unless it is fair, it has one turn.
 -- One that has just found this name free, and another taken, is left alone for a turn first.
 local function summon(key, room, owner, place)
-  local permit = place.permits and offer(key, room, place)
+  local permit = place.permits and offer(key, room, place.permits, place.offer or place.permit)
   local rests = (place.rests or 0) > nowMs
   if not rests and (not place.summoned or permit ~= place.offer) then
     local heard = tell(owner, place, permit and '\noffer\n' .. place.serial .. '\n' .. permit or '')
@@ -78,27 +78,23 @@ local function reached(taker, owner, place)
   return not place or (taker and (owner == taker.owner or earlier(taker.arrival, taker.owner, place.ticket + 0, owner)))
 end
 
--- farBack reports whether more than `rank` places come before taker. It first drops the places
--- at the front that have lapsed, so that somebody who is still waiting will serve the queue.
-local function farBack(key, taker, rank)
-  local member = placeAt(key, 0) and call('ZRANGE', QUEUE .. key, digits(rank), digits(rank), 'WITHSCORES')
-  return member and member[1] and member[2] + 0 < taker.arrival
+-- farBack reports whether taker can leave a semaphore's queue as it is. The first place has been
+-- summoned, so the queue is being served, and taker is beyond all that this could reach.
+local function farBack(key, room, taker)
+  local first, rank = placeAt(key, 0), digits(LOOK_AHEAD + room.permits)
+  local ticket = first and first.summoned and call('ZRANGE', QUEUE .. key, rank, rank, 'WITHSCORES')[2]
+  return ticket and ticket + 0 < taker.arrival
 end
 
 local function isFree(key, room, want)
   return not (room.mode and semaphoreOf(key, want.permits)[want.permit]) and permitIsFree(key, want.permit)
 end
 
--- waited is the time in µs since an arrival. A proposal is the client's idea of the time,
--- and holds back a node whose own clock is ahead.
-local function waited(arrival, proposal)
-  return math.min(now, proposal) - arrival
-end
-
--- passableUntil is the latest arrival that may pass a place: one within a turn that has
--- waited half as long. In a long queue, it may also be within a sixteenth of the wait.
+-- passableUntil is the latest arrival that may pass a place: one within a turn that has waited
+-- half as long, or any that has waited 15/16 as long. The wait ends at the earlier of the node's
+-- clock and the client's proposal, so that a node whose clock is ahead does not overstate it.
 local function passableUntil(place, proposal)
-  local wait = waited(place.ticket, proposal)
+  local wait = math.min(now, proposal) - place.ticket
   return place.ticket + math.max(math.min(wait / 2, 1000 * place.turn), wait / 16)
 end
 
@@ -106,20 +102,19 @@ end
 -- round trip of an offer. The first place that is left without a permit or an offer sets the
 -- `latest` arrival that may pass. It reports whether taker may pass too.
 local function serveAsked(key, room, proposal, taker)
-  local rank, offered, latest = 0, {}, nil
-  while placeAt(key, 0) and fits(key, room, room) do
+  local rank, offered, latest = 0, {}, math.huge
+  while rank < LOOK_AHEAD and placeAt(key, 0) and semaphoreOf(key, room.permits).count < room.permits do
     local place, owner = placeAt(key, rank)
-    if rank == LOOK_AHEAD or reached(taker, owner, place) then
-      latest = latest or (rank < LOOK_AHEAD and math.huge or 0)
+    if reached(taker, owner, place) then
       return taker and not taker.tries and taker.arrival <= latest and taker.permits == room.permits and not offered[taker.permit]
-    elseif place.fair or not place.bucket or place.permits ~= room.permits or place.ticket + 0 > (latest or math.huge) then
+    elseif place.fair or not place.bucket or place.permits ~= room.permits or place.ticket + 0 > latest then
       return false
     elseif place.summoned then
       offered[place.offer or -1], rank = true, rank + 1
     elseif not offered[place.permit] and isFree(key, room, place) then
       grant(key, room, owner, place, proposal)
     else
-      latest, rank = latest or passableUntil(place, proposal), rank + 1
+      latest, rank = math.min(latest, passableUntil(place, proposal)), rank + 1
     end
   end
 end
@@ -129,7 +124,7 @@ end
 -- first place that is still in the way, and `stopped` says that it found no room.
 local function serve(key, proposal, taker)
   local room, rank = roomOf(key), 0
-  if room.mode == 'permit' and taker and not taker.tries and farBack(key, taker, LOOK_AHEAD + room.permits) then
+  if room.mode == 'permit' and taker and not taker.tries and farBack(key, room, taker) then
     room.stopped, room.first, room.left = true, ownerAt(key, 0), PLACE_LEASE
     return room
   elseif room.mode == 'permit' and serveAsked(key, room, proposal, taker) and isFree(key, room, taker) then

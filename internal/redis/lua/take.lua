@@ -5,8 +5,6 @@
 local ESTABLISHED = 1000
 -- MIN_RESERVE is the least time in ms for which several names are kept for a waiter.
 local MIN_RESERVE = 100
--- STARVING is the wait in µs after which a take that is refused always gets its place.
-local STARVING = 1000000
 
 -- precedes reports whether a holder came before op. One that is established or kept
 -- counts too.
@@ -42,11 +40,14 @@ local function behind(key, room, op)
   return ahead >= op.permits
 end
 
--- roomy reports whether op is likely to get the permit that it is offered. It then needs
--- no place to keep that permit, and every later take is spared the reading of one.
-local function roomy(key, room, op)
-  return not op.tries and not op.fair and waited(op.arrival, op.proposal) < STARVING
-    and semaphoreOf(key, op.permits).count + room.promised < op.permits * 3 / 4
+-- offerTo returns another permit for op, and whether op needs a place to keep it. While many
+-- are free, a flexible take does without one, which spares every later take the reading of it.
+-- Nothing then keeps such takes apart, so each searches from a permit that its owner hashes to.
+local function offerTo(key, room, op)
+  if op.flexible and semaphoreOf(key, op.permits).count + room.promised < op.permits * 3 / 4 then
+    return offer(key, room, op.permits, tonumber(string.sub(redis.sha1hex(op.owner), 1, 6), 16)), false
+  end
+  return offer(key, room, op.permits, op.permit), true
 end
 
 -- obstacleTo returns what keeps op from key, if anything does, and one of its holders.
@@ -66,9 +67,12 @@ local function obstacleTo(key, op)
   end
   local obstacle = { status = 'busy', waits = true }
   if op.permits and room.permits == op.permits then
-    local permit, soonest = admitted and offer(key, room, op), semaphoreOf(key, op.permits).soonest
+    local soonest, permit = semaphoreOf(key, op.permits).soonest, nil
+    if admitted then
+      permit, obstacle.waits = offerTo(key, room, op)
+    end
     holder, obstacle.detail = holderOf(key, op.permits, op.permit), permit and permit + 1
-    obstacle.left, obstacle.waits = soonest and soonest - nowMs, not (permit and roomy(key, room, op))
+    obstacle.left = soonest and soonest - nowMs
   elseif holder and holder.mode == 'shared' and op.mode == 'shared' then
     holder = nil
   end

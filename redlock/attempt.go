@@ -9,9 +9,13 @@ import (
 	"github.com/quorumlock/quorumlock/internal/waitq"
 )
 
-// minTurn is how long, beyond the network's delay, room is kept for a waiter that has
-// been summoned.
-const minTurn = 100 * time.Millisecond
+const (
+	// minTurn is how long, beyond the network's delay, room is kept for a waiter that has
+	// been summoned.
+	minTurn = 100 * time.Millisecond
+	// flexibleAttempts is how often a waiter goes after an offered permit that is not kept for it.
+	flexibleAttempts = 3
+)
 
 // An attempt is a waiter's claim under one owner (P5), and the latest round about it.
 type attempt struct {
@@ -19,6 +23,8 @@ type attempt struct {
 	permit int
 	round  *nodeset.Round
 	start  drift.Instant // was read before round was sent (P7)
+	// attempts counts this one and those before it.
+	attempts int
 	// split means that the waiter has had part of the lock. It needs a place to get the rest.
 	split bool
 	// vouched means that some node had the entry of the ticket that is being resumed.
@@ -30,6 +36,7 @@ func (w *waiter) begin(release *node.Op) {
 	c := w.client
 	w.claim = &node.Claim{Owner: node.NewOwner(c.id, w.arrival, c.serial.Add(1)), Keys: w.request.keys}
 	w.permit, w.round, w.vouched = w.position.Permit(), nil, false
+	w.attempts++
 	w.send(node.Take, c.nodes.Propose(drift.Now()), release)
 }
 
@@ -44,7 +51,7 @@ func (w *waiter) send(kind node.Kind, token int64, release *node.Op) {
 		op.Heir = ""
 	}
 	op.Places = op.Listens || w.vouched || op.Tries || op.Fair || w.split || w.start.Since(w.arrived) >= waitq.Starving
-	op.Flexible = r.permits > 0 && op.Serial == 0 && !w.split && !op.Tries && !op.Fair && r.heir == ""
+	op.Flexible = r.permits > 0 && op.Serial == 0 && w.attempts <= flexibleAttempts && !op.Tries && !op.Fair && r.heir == ""
 	// Turns are rounded, so that most takes have equal terms.
 	turn := minTurn + 4*c.nodes.RoundTrip()
 	if !op.Listens {

@@ -162,7 +162,7 @@ func TestP16TakesThatMeetOnBusyPermitsScatter(t *testing.T) {
 			}
 			callers.Wait()
 			w.Equal(permits/4, c.lines.byLock[lockID{keys: "x", permits: permits}].Count(waitq.Holding))
-			w.Less(time.Since(began), 12*roundTrip)
+			w.Less(time.Since(began), 20*roundTrip)
 		}
 	})
 }

@@ -143,8 +143,9 @@ func TestP16WithAPermitEachNobodyWaits(t *testing.T) {
 		clients := w.fleet(30, steady(10*ms))
 		w.grants(clients, time.Second/2, WithPermits(30))
 		readers := w.grants(clients, time.Second/2, WithShared())
-		// Permits share a fence, so their tokens may need a second round.
-		w.Greater(3*w.grants(clients, time.Second/2, WithPermits(30)), 2*readers)
+		// Permits share a fence, so their tokens may need a second round. If all do, a client
+		// has time for 7 grants where a reader has 11. To wait for a holder as well would leave it 5.
+		w.Greater(11*w.grants(clients, time.Second/2, WithPermits(30)), 6*readers)
 	})
 }
 

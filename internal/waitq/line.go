@@ -3,7 +3,10 @@
 // caller reports what has happened, and carries out what it is told.
 package waitq
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 const (
 	// openWindow is how many readers may ask at once, until the nodes refuse one.
@@ -165,8 +168,7 @@ func (l *Line[T]) move(w *Waiter[T], to State) {
 }
 
 func (l *Line[T]) unusedPermit() int {
-	for last := len(l.vacated) - 1; last >= 0; last-- {
-		permit := l.vacated[last]
+	for last, permit := range slices.Backward(l.vacated) {
 		if l.vacated = l.vacated[:last]; l.users[permit] == 0 {
 			return permit
 		}

@@ -89,7 +89,7 @@ var mechanisms map[FaultKind]mechanism
 func init() {
 	start, heal := onNodes((*cluster.Node).Start), onLinks((*link.Link).Heal)
 	mechanisms = map[FaultKind]mechanism{
-		Kill:             {aim: AtNodes, label: words("kill"), apply: onServers((*cluster.Node).Kill), undo: start},
+		Kill:             {aim: AtNodes, label: words(history.Kill), apply: onServers((*cluster.Node).Kill), undo: start},
 		Restart:          {aim: AtNodes, label: words("restart empty"), apply: start},
 		RollBack:         {aim: AtNodes, label: words("restart from a stale snapshot"), prepare: takeSnapshots, apply: loadSnapshots},
 		Flush:            {aim: AtNodes, label: words("flush"), apply: onNodes((*cluster.Node).Flush)},
@@ -103,7 +103,7 @@ func init() {
 		ClusterFailover:  {aim: AtMaster, label: words("kill the master"), apply: killClusterMaster, undo: startMaster},
 
 		Pause:  {aim: AtClient, label: words(history.Pause), apply: pauseClient, undo: resumeClient},
-		Crash:  {aim: AtClient, label: words("kill"), apply: crashClient, undo: reviveClient},
+		Crash:  {aim: AtClient, label: words(history.Kill), apply: crashClient, undo: reviveClient},
 		Starve: {aim: AtClient, label: wordsBy("starve for turns of"), apply: starveClient, undo: feedClient},
 
 		Cut:         {aim: AtLinks, label: words("cut"), apply: onLinks((*link.Link).Cut), undo: heal},

@@ -22,6 +22,7 @@ type conditions struct {
 	members []string
 	outages [][]outage // by member
 	lags    []history.Lag
+	faults  []history.Fault
 }
 
 // outage is a time in which a client could not count on a node.
@@ -31,7 +32,7 @@ type outage struct {
 }
 
 func newConditions(h history.History) conditions {
-	c := conditions{Terms: *h.Terms, lags: h.Lags}
+	c := conditions{Terms: *h.Terms, lags: h.Lags, faults: h.Faults}
 	c.members = h.Nodes[:min(max(c.Members, 0), len(h.Nodes))]
 	c.outages = make([][]outage, len(c.members))
 	for i, node := range c.members {
@@ -72,6 +73,14 @@ func (c conditions) reached(client string, during span, tolerated time.Duration)
 		}
 	}
 	return nodes
+}
+
+// killed reports whether a client's process was killed at that time. The next one has the
+// same name, but knows nothing of the entries that it left.
+func (c conditions) killed(client string, during span) bool {
+	return slices.ContainsFunc(c.faults, func(f history.Fault) bool {
+		return f.Kind == history.Kill && f.Client == client && during.meets(span{f.Start, f.End})
+	})
 }
 
 func (c conditions) hadMajority(client string, during span, tolerated time.Duration) bool {

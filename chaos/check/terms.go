@@ -66,7 +66,7 @@ func violation(kind Kind, during span, text string) (Violation, bool) {
 func (j judge) stranded(c call) (Violation, bool) {
 	for _, last := range j.keys[c.Label] {
 		during := span{last.End - slack, last.End}
-		if during.start < max(c.done, last.Start) {
+		if during.start < max(c.done, last.Start) || j.killed(c.client, span{c.start, last.End}) {
 			continue
 		}
 		taken := slices.DeleteFunc(j.reached(c.client, during, slack/2), func(node string) bool {
@@ -102,14 +102,14 @@ func (j judge) needlessLoss(c call) (Violation, bool) {
 }
 
 // couldRenew reports whether a holder had a majority. A node does not count while it has a
-// rival's entry, if that rival could not reach it to take the entry back.
+// rival's entry, if that rival was killed, or could not reach it to take the entry back.
 func (j judge) couldRenew(c call, during span, tolerated time.Duration) bool {
 	nodes := j.reached(c.client, during, tolerated)
 	for _, rival := range j.calls {
 		for _, key := range j.keys[rival.Label] {
 			kept := span{key.Start, key.End}
 			if kept.meets(during) && rival.client != c.client && slices.Contains(c.names, key.Name) && c.competes(rival) &&
-				!slices.Contains(j.reached(rival.client, kept, slack), key.Node) {
+				(j.killed(rival.client, span{rival.start, key.End}) || !slices.Contains(j.reached(rival.client, kept, slack), key.Node)) {
 				nodes = slices.DeleteFunc(nodes, func(node string) bool { return node == key.Node })
 			}
 		}

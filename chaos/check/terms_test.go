@@ -96,6 +96,9 @@ func TestANameMustNotStayTakenWithoutAHolder(t *testing.T) {
 		"a majority is free":  func(h *history.History) { h.Keys = h.Keys[:1] },
 		"it is undone soon":   func(h *history.History) { h.Keys[0].End = 11*s + 100*ms },
 		"the call still runs": func(h *history.History) { h.Waits[0].End = 12 * s },
+		"its process was killed, and is back": func(h *history.History) {
+			h.Faults = []history.Fault{{Kind: history.Kill, Client: "c", Start: 2 * s, End: 3 * s}}
+		},
 	}))
 }
 
@@ -124,8 +127,12 @@ func TestALeaseMustNotBeLostWithAMajorityInReach(t *testing.T) {
 	}, lossTrifles, hardships(map[string]change{
 		"the majority changed at once":       relay(10900 * ms),
 		"a rival could not give a node back": squat("1"),
-		"it was fixed":                       func(h *history.History) { h.Leases[0].Bounded = true },
-		"it was unlocked":                    func(h *history.History) { h.Leases[0].Ending = history.Released },
+		"a rival left its entry as it was killed": func(h *history.History) {
+			squat("0")(h)
+			h.Faults = append(h.Faults, history.Fault{Kind: history.Kill, Client: "d", Start: 10100 * ms, End: 10200 * ms})
+		},
+		"it was fixed":    func(h *history.History) { h.Leases[0].Bounded = true },
+		"it was unlocked": func(h *history.History) { h.Leases[0].Ending = history.Released },
 	}))
 }
 

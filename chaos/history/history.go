@@ -106,8 +106,11 @@ type Fault struct {
 	Missed string `json:"missed,omitempty"`
 }
 
-// Pause is the Kind of the fault that stops a client's processes.
-const Pause = "pause"
+// The kinds of fault that the checker knows.
+const (
+	Pause = "pause" // stops a client's processes
+	Kill  = "kill"  // ends them, or a node's
+)
 
 // Note is a sentence of narration. It has no bearing on a verdict.
 type Note struct {

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -94,6 +95,27 @@ func TestANodeVotesOnceItHasASettledSeat(t *testing.T) {
 		cancel()
 		require.Equal(t, history.Standing{Role: history.Master, Guarded: !c.votes}, state.Standing, name)
 	}
+}
+
+func TestEachReaderHasItsOwnExpiry(t *testing.T) {
+	node := chaostest.Start(t, 1).Nodes[0]
+	reader := func(left time.Duration) string {
+		return "holds=1 h0=1 at=1 until=" + strconv.FormatInt(time.Now().Add(left).UnixMilli(), 10)
+	}
+	chaostest.Do(t, node, "HSET", "report", "expired", reader(-time.Second), "live", reader(time.Hour))
+	chaostest.Do(t, node, "EXPIRE", "report", "36000")
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	var entries []probe.Entry
+	p := probe.Probe{Node: node, Names: func() []string { return nil }}
+	p.Watch(ctx, func(r probe.Reading) {
+		if entries = r.Entries; r.Role == history.Master {
+			cancel()
+		}
+	})
+	require.Len(t, entries, 1)
+	require.Equal(t, "live", entries[0].Owner)
+	require.Equal(t, time.Hour, entries[0].TTL.Round(time.Hour))
 }
 
 func TestLogJoinsReadingsIntoSpans(t *testing.T) {

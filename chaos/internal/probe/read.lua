@@ -26,7 +26,10 @@ end
 
 local entries = {}
 local function add(name, ttl, owner, value)
-  if #entries < max_entries then
+  -- A reader's entry, or a permit's, may expire before its key and stay in it.
+  local expires = string.match(value, '^holds=%d+ h0=%d+ at=%d+ until=(%d+)')
+  ttl = expires and math.min(ttl, expires - math.floor(clock[1] * 1000 + clock[2] / 1000)) or ttl
+  if ttl >= 0 and #entries < max_entries then
     local label = string.match(value, ' label=(.*)') or ''
     entries[#entries + 1] = { name:sub(1, max_text), ttl, owner:sub(1, max_text), label:sub(1, max_text) }
   end

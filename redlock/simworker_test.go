@@ -148,9 +148,11 @@ func (w *worker) requireTruth(ctx context.Context, call *lockCall, err error) {
 	w.expect(isOneOf(err, ErrLocked, ErrNoQuorum, context.DeadlineExceeded), "lock: %v", err)
 	w.expect(!time.Now().After(deadline), "the call outlasted its context")
 	// A client may need its slowest node, and takes several round trips to connect to it.
-	// Its two rounds on that node can also take longer than the second that a short wait gets.
+	// A call that is parked behind the first one shares that wait.
+	connecting := call.Requested < time.Second || (w.hasSlowNode && w.now() < 2*time.Second)
+	// Two rounds on that node can also take longer than the second that a short wait gets.
 	outrun := w.hasSlowNode && call.wait > 0 && w.now() == call.Requested+time.Second
-	w.expect(!w.benign || call.Requested < time.Second || outrun || !errors.Is(err, ErrNoQuorum), "a majority was well, but: %v", err)
+	w.expect(!w.benign || connecting || outrun || !errors.Is(err, ErrNoQuorum), "a majority was well, but: %v", err)
 }
 
 // requireDeadline fails a call that has outlasted its WithWait, whatever came of it. A short

@@ -81,6 +81,7 @@ func (j *Job) Unlock() bool {
 // HandOver ends the job, and keeps its names taken for d. It returns the request that
 // resumes the lock, and whether there is one.
 func (j *Job) HandOver(d time.Duration) (resume Request, ok bool) {
+	defer j.client.stage.record.handingOver(j.number)()
 	ok = j.step(order{Verb: verbHandOver, For: d})
 	if j.holding = false; !ok {
 		return Request{}, false

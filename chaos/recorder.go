@@ -162,6 +162,20 @@ func (r *recorder) endLease(job int, ending history.Ending, at time.Duration) {
 	}
 }
 
+// handingOver returns the function to call when a job's handover has returned.
+func (r *recorder) handingOver(job int) (returned func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	lease := r.held[job]
+	return func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if lease != nil {
+			lease.HandedOver = r.now()
+		}
+	}
+}
+
 func (r *recorder) holds(job int) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -24,7 +24,7 @@ func callsOf(h history.History) []call {
 	var calls []call
 	for i := range h.Leases {
 		l := &h.Leases[i]
-		calls = append(calls, call{l.Call, span{l.Requested, l.Granted}, l.Client, l.Names, l.Shared, l.Done, l, nil})
+		calls = append(calls, call{l.Call, span{l.Requested, l.Granted}, l.Client, l.Names, l.Shared, max(l.Done, l.HandedOver), l, nil})
 	}
 	for i := range h.Waits {
 		w := &h.Waits[i]

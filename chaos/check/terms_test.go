@@ -96,6 +96,10 @@ func TestANameMustNotStayTakenWithoutAHolder(t *testing.T) {
 		"a majority is free":  func(h *history.History) { h.Keys = h.Keys[:1] },
 		"it is undone soon":   func(h *history.History) { h.Keys[0].End = 11*s + 100*ms },
 		"the call still runs": func(h *history.History) { h.Waits[0].End = 12 * s },
+		"its handover is still under way": func(h *history.History) {
+			h.Waits, h.Leases = nil, []lease{held(1, s, 2*s, "a")}
+			h.Leases[0].Client, h.Leases[0].Label, h.Leases[0].HandedOver = "c", "job 1", 12*s
+		},
 		"its process was killed, and is back": func(h *history.History) {
 			h.Faults = []history.Fault{{Kind: history.Kill, Client: "c", Start: 2 * s, End: 3 * s}}
 		},

@@ -48,8 +48,10 @@ type Lease struct {
 
 	Call
 	Ending Ending        `json:"ending,omitempty"`
-	Done   time.Duration `json:"done,omitempty"`  // when its work stopped, which may be after End
-	Until  time.Duration `json:"until,omitempty"` // when it would expire, as its holder last said
+	Done   time.Duration `json:"done,omitempty"` // when its work stopped, which may be after End
+	// HandedOver is when its handover returned, with or without a ticket. That call may renew the lock.
+	HandedOver time.Duration `json:"handedOver,omitempty"`
+	Until      time.Duration `json:"until,omitempty"` // when it would expire, as its holder last said
 }
 
 // WasValid reports whether the lease was valid at any time.

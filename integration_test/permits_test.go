@@ -116,7 +116,6 @@ func TestLeftoverPermitOnAMinorityIsNoDisagreement(t *testing.T) {
 }
 
 func TestCrowdAtAFullSemaphoreCostsTheNodeLittleEach(t *testing.T) {
-	t.Parallel()
 	const k = 512
 	b := start(t, 1)
 	holder, crowd := b.client(), b.client()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -75,16 +76,24 @@ func awaitRefresh(t *testing.T, nodes []*cluster.Node) {
 	})
 }
 
-// requireDirectGrant requires that a waiter gets the lock without asking again, by losing
-// all that it sends once it has its place. A refresh must not be among that, since only
-// messages about the latest take count.
-func requireDirectGrant(t *testing.T, healthy []*cluster.Node, holder, waiter *redlock.Client, links link.Group) {
+// releaseToMute has holder unlock while all that the waiter sends is lost. A refresh must not
+// be among that, since only messages about the latest take count.
+func releaseToMute(t *testing.T, healthy []*cluster.Node, holder, waiter *redlock.Client, links link.Group) (*redlock.Lease, *wait) {
 	t.Helper()
 	lease := lock(t, holder, name)
-	next := await(t, waiter, name)
+	next := await(t, waiter, name, redlock.WithLabel("next"))
 	awaitRefresh(t, healthy)
 	links.Delay(time.Hour, 0)
 	unlock(t, lease)
+	return lease, next
+}
+
+// requireDirectGrant requires that a waiter gets the lock without asking again. It needs a bed of
+// one node: if the messages of several come a round trip apart, the waiter suspects a split and asks.
+func requireDirectGrant(t *testing.T, b *bed, holder, waiter *redlock.Client, links link.Group) {
+	t.Helper()
+	require.Len(t, b.Nodes, 1)
+	lease, next := releaseToMute(t, b.Nodes, holder, waiter, links)
 	requireSuccession(t, lease, next)
 	links.Heal()
 	links.Reset()
@@ -93,10 +102,27 @@ func requireDirectGrant(t *testing.T, healthy []*cluster.Node, holder, waiter *r
 
 func TestReleaseGrantsToAWaiterThatDoesNotAskAgain(t *testing.T) {
 	t.Parallel()
+	b := start(t, 1)
+	waiter, links := b.linked()
+	requireDirectGrant(t, b, b.client(), waiter, links)
+}
+
+func TestReleaseWritesTheWaitersEntryOnEachNode(t *testing.T) {
+	t.Parallel()
 	withAndWithoutTwoNodes(t, func(t *testing.T, b *bed) {
 		t.Helper()
-		links := chaostest.Links(t, b.Addrs())
-		requireDirectGrant(t, b.Nodes[:3], b.client(), connect(t, links.Addrs()), links)
+		links, healthy := chaostest.Links(t, b.Addrs()), b.Nodes[:3]
+		lease, next := releaseToMute(t, healthy, b.client(), connect(t, links.Addrs()), links)
+		for _, node := range healthy {
+			eventually(t, "the node has the waiter's entry", func() bool {
+				entries := chaostest.Do(t, node, "HVALS", name).Strings()
+				return len(entries) == 1 && strings.HasSuffix(entries[0], " label=next")
+			})
+		}
+		links.Heal()
+		links.Reset()
+		requireSuccession(t, lease, next)
+		_ = next.lease.Unlock(t.Context())
 	})
 }
 
@@ -241,7 +267,7 @@ func TestWaiterSubscribesAgainAfterAReset(t *testing.T) {
 	awaitSubscribers(t, b.Nodes[0], 1)
 	require.EqualValues(t, 1, chaostest.Do(t, b.Nodes[0], "CLIENT", "KILL", "TYPE", "pubsub").Int)
 	awaitSubscribers(t, b.Nodes[0], 1)
-	requireDirectGrant(t, b.Nodes, holder, waiter, links)
+	requireDirectGrant(t, b, holder, waiter, links)
 }
 
 func TestSpinPollsWithBackoffAndNoPubSub(t *testing.T) {

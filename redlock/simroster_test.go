@@ -220,3 +220,17 @@ func TestR5OneClientOfAFleetMakesTheChangeThatAllSeeTheNeedFor(t *testing.T) {
 		w.Len(status.Rosters, 2)
 	})
 }
+
+func TestR5AFarNodeIsToldOfEachChange(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		c := w.dial(w.nodes, func(i int) sim.Route { return []sim.Route{nearby, nearby, sim.Steady(200 * ms)}[i] })
+		w.pass(3 * time.Second)
+		lease := w.grab(c, "x")
+		// With the first roster, the far node would count for nothing once both others are new.
+		for _, i := range []int{0, 1} {
+			w.nodes[i].Restart()
+			w.pass(3 * simGuard)
+			w.NoError(lease.Err(), "node %d", i)
+		}
+	})
+}

@@ -46,7 +46,7 @@ func (s *Set) keepRoster(ctx context.Context) {
 		if !node.Sleep(ctx, stagger, nil) {
 			return
 		}
-		if s.exclusively(ctx, s.reseat) != nil {
+		if s.exclusively(ctx, s.reseat) != nil || s.needsChange() {
 			signal(s.review)
 		}
 		if !node.Sleep(ctx, pauses.NextBackOff(), nil) {
@@ -137,8 +137,10 @@ func (s *Set) ask(ctx context.Context, some quorum.Set, grace grace, call func(i
 	return stamps, failures
 }
 
+// graceForLook leaves time for the farthest node. One that misses the changes is left with
+// a roster that the others no longer cover, and its vote is then lost (R2).
 func (s *Set) graceForLook(quorum.Set, time.Duration) time.Duration {
-	return min(stragglerGrace, s.config.Guard/8) + 2*s.RoundTrip()
+	return min(stragglerGrace, s.config.Guard/8) + 2*s.LongestTrip()
 }
 
 // look reads every node, and reports whether some server has only just started.

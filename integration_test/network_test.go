@@ -3,7 +3,6 @@ package integration_test
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -32,14 +31,10 @@ func TestAttemptCancelledInFlightLeavesNoKeys(t *testing.T) {
 	t.Parallel()
 	b := start(t, 3)
 	client, links := b.linked()
-	// Every connection must be ready, or two nodes could grant before the third has the take.
-	eventually(t, "the client is seated", func() bool {
-		return !slices.ContainsFunc(status(t, client).Rosters, func(r redlock.Roster) bool { return !r.Committed }) &&
-			len(status(t, client).Rosters) > 1
-	})
 	links.Delay(0, time.Second)
 	w := await(t, client, name)
-	b.awaitCopies(name, 3)
+	// On some node the take may wait behind another call, until the others have granted it.
+	eventually(t, "a node has the take", func() bool { return b.copies(name) > 0 })
 	w.cancel()
 	require.ErrorIs(t, w.result(), context.Canceled)
 	b.awaitClean()

@@ -110,20 +110,25 @@ func TestWithWaitGivesUpEvenAsARoundEnds(t *testing.T) {
 	// The deadline and the answers of a stale first round come at one instant, and
 	// either may be seen first. The second round is refused.
 	for range 50 {
-		inWorld(t, 1, func(w *world) {
-			c, n := w.client(), w.nodes[0]
-			w.raiseFence(time.Now().Add(simGuard).UnixMicro(), 0)
-			n.Plant("x", time.Hour)
+		inWorld(t, 2, func(w *world) {
+			c := w.client()
+			plant := func(ttl time.Duration) {
+				for _, n := range w.nodes {
+					n.Plant("x", ttl)
+				}
+			}
+			w.raiseFence(time.Now().Add(simGuard).UnixMicro(), 0) // so that the two tokens differ
+			plant(time.Hour)
 			deadline := time.Now().Add(time.Second)
 			time.AfterFunc(100*ms, func() {
-				n.Plant("x", 1)
+				plant(1)
 				c.route(func([]*node.Op) sim.Fate {
 					if left := time.Until(deadline); left > 0 {
 						return sim.Fate{Request: 2 * ms, Reply: left - 2*ms}
 					}
-					n.Plant("x", time.Hour)
+					plant(time.Hour)
 					return nearby(nil)
-				}, 0)
+				}, 0, 1)
 			})
 			ctx, cancel := context.WithTimeout(w.ctx, time.Minute)
 			defer cancel()

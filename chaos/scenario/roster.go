@@ -106,6 +106,7 @@ func resize(hasRoster bool) func(*chaos.Stage) {
 		a.Relist(five...)
 		shrink := func() {}
 		if hasRoster {
+			s.Sleep(pastGuard(s)) // The new nodes' guard would take half of the operator's time.
 			s.Say("The operator makes the five the members.")
 			shrink = s.Resize(five...)
 			s.Sleep(pastGuard(s))

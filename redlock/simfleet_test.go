@@ -39,9 +39,9 @@ func jittery(delay time.Duration) func(int, int) sim.Route {
 	}
 }
 
-// grants has each client take "x" over and over for d, holding 1 ms and resting 5 ms. It
-// returns how many grants there were, and requires that every client had its share.
-func (w *world) grants(clients []*simClient, d time.Duration, opts ...Option) (total int) {
+// contend has each client take "x" over and over for d, holding 1 ms and resting 5 ms. It
+// returns how many grants each had.
+func (w *world) contend(clients []*simClient, d time.Duration, opts ...Option) []int {
 	ctx, cancel := context.WithTimeout(w.ctx, d)
 	defer cancel()
 	counts := make([]int, len(clients))
@@ -58,6 +58,13 @@ func (w *world) grants(clients []*simClient, d time.Duration, opts ...Option) (t
 		})
 	}
 	running.Wait()
+	w.pass(time.Second)
+	return counts
+}
+
+// grants returns how many grants contend made, and requires that every client had its share.
+func (w *world) grants(clients []*simClient, d time.Duration, opts ...Option) (total int) {
+	counts := w.contend(clients, d, opts...)
 	for _, count := range counts {
 		total += count
 	}
@@ -65,7 +72,6 @@ func (w *world) grants(clients []*simClient, d time.Duration, opts ...Option) (t
 		w.GreaterOrEqual(count, total/len(clients)/2, "client %d of %v", i, counts)
 	}
 	w.t.Logf("%d clients: %d grants in %v", len(clients), total, d)
-	w.pass(time.Second)
 	return total
 }
 
@@ -141,7 +147,8 @@ func TestP16ACrowdGetsAtLeastHalfThePermitsThatTenClientsDo(t *testing.T) {
 func TestP16WithAPermitEachNobodyWaits(t *testing.T) {
 	inWorld(t, 3, func(w *world) {
 		clients := w.fleet(30, steady(10*ms))
-		w.grants(clients, time.Second/2, WithPermits(30))
+		// Clients start on random permits, and move until each has its own.
+		w.contend(clients, time.Second, WithPermits(30))
 		readers := w.grants(clients, time.Second/2, WithShared())
 		// Permits share a fence, so their tokens may need a second round. If all do, a client
 		// has time for 7 grants where a reader has 11. To wait for a holder as well would leave it 5.

@@ -80,8 +80,11 @@ func (l *Link) Connect(ctx context.Context) (node.Conn, error) {
 func (l *Link) dial(ctx context.Context) (*conn, error) {
 	fate := l.fate(nil)
 	took := fate.Request + fate.Reply
+	// In a bubble, the race detector can crash if two goroutines each select on a timer that is due already.
+	answered := make(chan struct{})
+	defer time.AfterFunc(min(took, Timeout), func() { close(answered) }).Stop()
 	select {
-	case <-time.After(min(took, Timeout)):
+	case <-answered:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

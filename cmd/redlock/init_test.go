@@ -26,8 +26,9 @@ func TestInitIsHarmlessWhileNodesVote(t *testing.T) {
 // forgetOnTwoNodes leaves the last node as the only one that knows of a lock.
 func (s *site) forgetOnTwoNodes() {
 	s.t.Helper()
-	s.ok("run", "--prefix", "app:", "--min-hold", "1m", "a", "--", "true")
-	s.awaitOnAll("app:a")
+	holder := s.hold("--prefix", "app:", "--min-hold", "1m", "a")
+	s.awaitOnAll("app:a") // A job that ends at once may leave its hold on a bare majority.
+	require.Zero(s.t, holder.wait().code)
 	s.restart(0, 1)
 }
 

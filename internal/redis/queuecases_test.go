@@ -84,6 +84,12 @@ var queueCases = cases{
 			take(a, "x").tries().gets(busy(c, 2*hour).andWaits()), take(b, "x").tries().gets(busy(c, 2*hour).andIsBehind()),
 		)
 	},
+	"a try at a full semaphore is behind only if every holder came before it, whatever the tries before it found": func(s *subject) {
+		s.run(take(a, "x").permit(0, 2).gets(granted(soon)), take(c, "x").permit(1, 2).gets(granted(soon+1)))
+		try := func(owner string) step { return take(owner, "x").permit(0, 2).tries() }
+		refused := busy(a, 2*hour)
+		s.run(try(d).gets(refused.andIsBehind()), try(e).gets(refused.andIsBehind()), try(b).gets(refused.andWaits()))
+	},
 	"a holder that restores its entry goes before every waiter": func(s *subject) {
 		s.held(take(b, "x").waits(), restore(e, "x").token(soon-5).polls())
 		s.told(a)

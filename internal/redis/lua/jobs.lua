@@ -80,6 +80,7 @@ local function runJobs(jobs, vacated, reply)
       reply[answer], answer = ok and result or { 'failed', type(result) == 'table' and result.err or result }, answer + 1
     end
   end
+  -- A release stands even if its queue cannot be served. The waiters meet the error when they ask again.
   for _, key in ipairs(due) do
     pcall(serve, key, proposals[key])
   end

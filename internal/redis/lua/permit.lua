@@ -3,7 +3,8 @@
 -- to count the holders and to offer a waiter a permit.
 
 -- semaphores has, by key, the owner of each permit and their count, once read, and the
--- soonest expiry among those that were read.
+-- soonest expiry among those that were read. `full` says that all permits are with callers
+-- who came before some arrival, so that the later tries of a batch need not count them again.
 local semaphores = {}
 
 local function semaphoreOf(key, permits)
@@ -60,7 +61,7 @@ local function removeEntry(key, owner, permit)
     call('HDEL', permitKey(key, permit), owner)
     local owners = semaphores[key]
     if owners and owners[permit] == owner then
-      owners[permit], owners.count = nil, owners.count - 1
+      owners[permit], owners.count, owners.full = nil, owners.count - 1, nil
     end
   end
   return onHash('HDEL', key, owner) == 1

@@ -81,8 +81,12 @@ end
 -- farBack reports whether taker can leave a semaphore's queue as it is. The first place has been
 -- summoned, so the queue is being served, and taker is beyond all that this could reach.
 local function farBack(key, room, taker)
-  local first, rank = placeAt(key, 0), digits(LOOK_AHEAD + room.permits)
-  local ticket = first and first.summoned and call('ZRANGE', QUEUE .. key, rank, rank, 'WITHSCORES')[2]
+  local first = taker and not taker.tries and placeAt(key, 0)
+  if not first or not first.summoned then
+    return false
+  end
+  local rank = digits(LOOK_AHEAD + room.permits)
+  local ticket = call('ZRANGE', QUEUE .. key, rank, rank, 'WITHSCORES')[2]
   return ticket and ticket + 0 < taker.arrival
 end
 
@@ -124,11 +128,13 @@ end
 -- first place that is still in the way, and `stopped` says that it found no room.
 local function serve(key, proposal, taker)
   local room, rank = roomOf(key), 0
-  if room.mode == 'permit' and taker and not taker.tries and farBack(key, room, taker) then
-    room.stopped, room.first, room.left = true, ownerAt(key, 0), PLACE_LEASE
-    return room
-  elseif room.mode == 'permit' and serveAsked(key, room, proposal, taker) and isFree(key, room, taker) then
-    return room
+  if room.mode == 'permit' then
+    if farBack(key, room, taker) then
+      room.stopped, room.first, room.left = true, ownerAt(key, 0), PLACE_LEASE
+      return room
+    elseif serveAsked(key, room, proposal, taker) and isFree(key, room, taker) then
+      return room
+    end
   end
   -- Only a try cares who waits for a lock that is held exclusively.
   while room.mode ~= 'exclusive' or (taker and (taker.tries or room.promised > 0)) do

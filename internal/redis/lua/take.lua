@@ -20,7 +20,11 @@ local function behind(key, room, op)
     return room.first ~= nil or precedes(room.holder, op)
   end
   -- A caller that goes from one permit to another has two owners for a moment.
-  local counted, ahead = { [match(op.owner, '^(.*)%.') or op.owner] = true }, 0
+  local own, owners = match(op.owner, '^(.*)%.') or op.owner, semaphoreOf(key, op.permits)
+  if owners.full and owners.full.arrival < op.arrival and not owners.full.callers[own] then
+    return true
+  end
+  local counted, ahead = { [own] = true }, 0
   local function count(owner)
     local caller = arrivalOf(owner) and match(owner, '^(.*)%.') or owner
     ahead, counted[caller] = ahead + (counted[caller] and 0 or 1), true
@@ -30,6 +34,10 @@ local function behind(key, room, op)
     if holder and precedes(holder, op) then
       count(holder.owner)
     end
+  end
+  if ahead == op.permits then
+    owners.full = { arrival = op.arrival, callers = counted }
+    return true
   end
   local queue = room.first and call('ZRANGE', QUEUE .. key, 0, 2 * op.permits, 'WITHSCORES') or {}
   for i = 1, #queue, 2 do

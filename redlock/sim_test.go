@@ -16,6 +16,7 @@ import (
 
 	"github.com/quorumlock/quorumlock/chaos/check"
 	"github.com/quorumlock/quorumlock/chaos/history"
+	"github.com/quorumlock/quorumlock/internal/node"
 )
 
 // TestSimulation runs one storm for each seed. A seed fixes the climate, the nodes, the
@@ -96,9 +97,5 @@ func oneOf[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))]
 
 // doze reports whether d passed before ctx ended.
 func doze(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
+	return node.Sleep(ctx, d, nil)
 }

@@ -302,6 +302,10 @@ func newRedialBackOff() *backoff.ExponentialBackOff {
 
 // Sleep waits for d or for interrupt, and reports false if ctx ends first.
 func Sleep(ctx context.Context, d time.Duration, interrupt <-chan struct{}) bool {
+	// Under synctest, the race detector can crash on a timer that is due already.
+	if d <= 0 {
+		return ctx.Err() == nil
+	}
 	select {
 	case <-time.After(d):
 	case <-interrupt:

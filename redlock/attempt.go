@@ -23,8 +23,6 @@ type attempt struct {
 	permit int
 	round  *nodeset.Round
 	start  drift.Instant // was read before round was sent (P7)
-	// attempts counts this one and those before it.
-	attempts int
 	// split means that the waiter has had part of the lock. It needs a place to get the rest.
 	split bool
 	// vouched means that some node had the entry of the ticket that is being resumed.

@@ -30,6 +30,7 @@ type waiter struct {
 	position *position // is nil until the waiter has joined its line
 	arrival  int64     // is arrived in the nodes' time, which orders the queue
 	attempt            // the current one, if its claim is not nil
+	attempts int       // counts that one and those before it
 
 	pace   waitq.Pace
 	pauses *backoff.ExponentialBackOff // between attempts that found no quorum

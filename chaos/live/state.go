@@ -97,11 +97,7 @@ const (
 	dead    clientStatus = "dead"
 )
 
-const (
-	maxWrites = 3
-	// killed is the kind of the fault, in a history, that ends a process.
-	killed = "kill"
-)
+const maxWrites = 3
 
 type millis int64
 
@@ -157,7 +153,7 @@ func readClient(h *history.History, name string) clientState {
 			client.Status, client.Valid = holding, left(h, lease.Until)
 		}
 	}
-	if fault == killed {
+	if fault == history.Kill {
 		client.Status = dead
 	}
 	return client

@@ -53,6 +53,7 @@ func newInterpreter() *interpreter {
 	}))
 	in.remember("match")
 	in.remember("find")
+	in.remember("format")
 	luajson.Loader(in.LState)
 	in.SetGlobal("cjson", in.Get(-1))
 	in.Pop(1)

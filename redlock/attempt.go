@@ -13,7 +13,8 @@ const (
 	// minTurn is how long, beyond the network's delay, room is kept for a waiter that has
 	// been summoned.
 	minTurn = 100 * time.Millisecond
-	// flexibleAttempts is how often a waiter goes after an offered permit that is not kept for it.
+	// flexibleAttempts is how many of a call's first attempts may be offered another permit
+	// without taking a place in the queue.
 	flexibleAttempts = 3
 )
 
@@ -25,13 +26,19 @@ type attempt struct {
 	start  drift.Instant // was read before round was sent (P7)
 	// split means that the waiter has had part of the lock. It needs a place to get the rest.
 	split bool
-	// vouched means that some node had the entry of the ticket that is being resumed.
+	// vouched means that some node had the entry of the ticket that is being resumed, so nodes
+	// that missed the handover may grant an ordinary take.
 	vouched bool
 }
 
 // begin starts an attempt. The take goes in one batch with release, if that is not nil.
 func (w *waiter) begin(release *node.Op) {
 	c := w.client
+	// A resumed ticket has the lock already, so its arrival of 0 goes before every waiter.
+	if !w.final && w.request.heir == "" {
+		w.final = c.nodes.Reached()
+		w.arrival = c.nodes.Time(w.joined)
+	}
 	w.claim = &node.Claim{Owner: node.NewOwner(c.id, w.arrival, c.serial.Add(1)), Keys: w.request.keys}
 	w.permit, w.round, w.vouched = w.position.Permit(), nil, false
 	w.attempts++

@@ -25,20 +25,19 @@ type bundle struct {
 	op       node.Op
 	holds    []*hold
 	renewals []renewal.Round
-	// Each of the two outcomes happens at most once, and a straggler can add the second to the first.
-	won, split atomic.Bool
+	// won and unbundled are each set once. A late answer can unbundle a round that has been won.
+	won, unbundled atomic.Bool
 }
 
 func (bs *bundles) add(h *hold, round renewal.Round) {
 	op := h.op(node.Renew, round.TTL)
 	b := bs.open[op.Terms]
 	if b == nil {
-		if b = (&bundle{op: op}); bs.open == nil {
-			bs.open = map[node.Terms]*bundle{}
-		}
+		b = &bundle{op: op}
 		bs.open[op.Terms] = b
 	}
-	if b.holds, b.renewals = append(b.holds, h), append(b.renewals, round); len(b.holds) == maxBundle {
+	b.holds, b.renewals = append(b.holds, h), append(b.renewals, round)
+	if len(b.holds) == maxBundle {
 		delete(bs.open, op.Terms)
 		b.send()
 	}
@@ -69,19 +68,24 @@ func (b *bundle) send() {
 
 // Hear implements nodeset.Listener.
 func (b *bundle) Hear(round *nodeset.Round) {
-	verdict := round.Result().Verdict
+	verdict, loss := round.Result().Verdict, round.Loss()
+	if loss.Missed != 0 {
+		for _, h := range b.holds {
+			h.noteMissed(loss.Missed)
+		}
+	}
 	if verdict == quorum.Won && !b.won.Swap(true) {
 		for _, renewal := range b.renewals {
 			_ = renewal.Won()
 		}
 	}
-	if verdict == quorum.Lost || round.Loss().Gone {
+	if verdict == quorum.Lost || loss.Gone {
 		b.unbundle()
 	}
 }
 
 func (b *bundle) unbundle() {
-	if !b.split.Swap(true) {
+	if !b.unbundled.Swap(true) {
 		for i, h := range b.holds {
 			h.confirm(b.renewals[i], nil)
 		}

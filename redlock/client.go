@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/quorumlock/quorumlock/drift"
+	"github.com/quorumlock/quorumlock/internal/node"
 	"github.com/quorumlock/quorumlock/internal/nodeset"
 	"github.com/quorumlock/quorumlock/internal/redis"
 	"github.com/quorumlock/quorumlock/renewal"
@@ -65,6 +66,7 @@ func start(config Config, members []nodeset.Member) *Client {
 		// Short enough that an owner usually stays in Redis's compact hash encoding.
 		id:      fmt.Sprintf("%.32s:%d:%.10s", host, os.Getpid(), rand.Text()),
 		watches: watches{byKey: map[string]*watch{}},
+		bundles: bundles{open: map[node.Terms]*bundle{}},
 		events:  newEvents(config.Logger, config.Observer),
 	}
 	c.alive, c.stop = context.WithCancelCause(context.Background())
@@ -115,8 +117,8 @@ func (c *Client) Close() error {
 	return nil
 }
 
-// calls counts the lock calls and operator's calls that Close must wait for. They
-// return soon, once the client is not alive.
+// calls counts the lock calls, handovers and operator's calls that Close must wait for.
+// They return soon, once the client is not alive.
 type calls struct {
 	mu      sync.RWMutex
 	closed  bool

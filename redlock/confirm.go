@@ -66,6 +66,7 @@ func (h *hold) confirm(renewal renewal.Round, result chan outcome) {
 // Hear implements nodeset.Listener.
 func (c *confirmation) Hear(round *nodeset.Round) {
 	verdict, loss, lease := round.Result().Verdict, round.Loss(), &c.hold.lease
+	c.hold.noteMissed(loss.Missed)
 	if loss.Gone {
 		lease.RepairIn(repairGone)
 	} else if loss.Contested {
@@ -90,9 +91,21 @@ func (c *confirmation) Hear(round *nodeset.Round) {
 	}
 }
 
-// Repair implements renewal.Holder (P10).
+// noteMissed records that a renewal did not reach some nodes.
+func (h *hold) noteMissed(nodes quorum.Set) {
+	if nodes&h.claim.Held() != 0 {
+		h.missed.Store(true)
+	}
+}
+
+// Repair implements renewal.Holder (P10). An entry that missed a renewal may have expired, so
+// the lease is renewed early. Restoring it unasked would hide that a majority has lost it.
 func (h *hold) Repair(ttl time.Duration) {
-	if lacking := h.lacking(); lacking != 0 {
+	if h.missed.Swap(false) {
+		if round, err := h.lease.Begin(0); err == nil {
+			h.Confirm(round)
+		}
+	} else if lacking := h.lacking(); lacking != 0 {
 		restore := h.op(node.Restore, ttl)
 		restore.Sink = h
 		h.client.nodes.Send(lacking, &restore)

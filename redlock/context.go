@@ -35,7 +35,7 @@ type holdKey struct {
 	key    string
 }
 
-// anyHoldKey finds out whether there is any, without a key to allocate.
+// anyHoldKey asks whether a context has any lease at all. Unlike a holdKey, it needs no allocation.
 type anyHoldKey struct{}
 
 func (c *leaseContext) Value(key any) any {

@@ -96,8 +96,9 @@ func (w *waiter) silence() time.Duration {
 	return min(minSilence+3*w.client.nodes.LongestTrip(), maxSilence)
 }
 
-// patience is how much longer the call may take for the sake of a minimum hold.
-func (w *waiter) patience() time.Duration {
+// minHoldWait is how long the call may wait for the round that sets its minimum hold: what is
+// left of WithWait, or one TTL if it has no positive wait.
+func (w *waiter) minHoldWait() time.Duration {
 	if w.request.wait == 0 {
 		return w.request.ttl
 	}

@@ -89,32 +89,6 @@ func (l *Lease) run(ctx context.Context, work func(context.Context, *Lease) erro
 	return work(workContext, l), nil
 }
 
-func (h *hold) beginWork() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.working++
-}
-
-func (h *hold) endWork() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.working--; h.working == 0 && h.idle != nil {
-		close(h.idle)
-		h.idle = nil
-	}
-}
-
-// drained returns a channel that is closed when the hold's callbacks have returned, or
-// nil if none is running.
-func (h *hold) drained() <-chan struct{} {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.working > 0 {
-		h.idle = make(chan struct{})
-	}
-	return h.idle
-}
-
 // Lead campaigns for name and runs lead while it is the leader. The token is the
 // term, and followers see it and [WithLabel] through [Client.Watch]. After a loss it
 // waits for lead to return, and campaigns again. Once the client has reached the

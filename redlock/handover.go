@@ -50,6 +50,11 @@ func (l *Lease) handOver(ctx context.Context, d time.Duration) (string, error) {
 	if h.lacking() != 0 {
 		_ = l.confirm(ctx, 0)
 	}
+	// Close must not disconnect between a handover that fails and its undoing.
+	if !c.calls.admit() {
+		return "", h.lease.End(ErrClosed)
+	}
+	defer c.calls.done()
 	if err := l.exitAlone(); err != nil {
 		return "", err
 	}
@@ -59,12 +64,7 @@ func (l *Lease) handOver(ctx context.Context, d time.Duration) (string, error) {
 	op := h.releaseOp(d)
 	t := ticket{rand.Text()[:16], c.nodes.Time(drift.Now())/1000 + op.TTL, h.permit, r.permits, l.Names()}
 	op.Heir, op.Redials = t.heir(), true
-	round := h.release(op)
-	if round == nil {
-		return "", ErrClosed
-	}
-	err := h.awaitHandOver(ctx, round)
-	if err != nil {
+	if err := h.awaitHandOver(ctx, h.release(op)); err != nil {
 		op.TTL = drift.Milliseconds(h.minHoldLeft())
 		c.nodes.Send(c.nodes.All(), &op)
 		return "", err
@@ -93,6 +93,8 @@ func (h *hold) awaitHandOver(ctx context.Context, round *nodeset.Round) error {
 		case <-h.position.news:
 		case <-ctx.Done():
 			return contextError(ctx)
+		case <-h.client.alive.Done():
+			return ErrClosed
 		}
 		switch verdict, loss := round.Result().Verdict, round.Loss(); {
 		case verdict == quorum.Won:

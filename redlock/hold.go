@@ -29,11 +29,14 @@ type hold struct {
 	first Lease
 	// won is the round of the grant, until it has been checked for nodes with another token.
 	won atomic.Pointer[nodeset.Round]
-	// released is set by whoever sends the release, which is only after the lease has ended (P12).
-	released atomic.Bool
+	// missed means that a node which had the entry has failed a renewal since the last repair.
+	missed atomic.Bool
+	// releasing sends the release, which is only after the lease has ended (P12).
+	releasing sync.Once
 
 	mu sync.Mutex
-	// holds counts the Leases that are not unlocked. It changes under mu, and never leaves zero.
+	// holds counts the Leases that are not unlocked. It changes under mu, and once it is
+	// zero it never rises again.
 	holds        atomic.Int32
 	contexts     []*leaseContext // to cancel when the lease ends
 	stopLifetime func() bool
@@ -130,6 +133,32 @@ func (h *hold) unwatch(ctx *leaseContext) {
 	}
 }
 
+func (h *hold) beginWork() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.working++
+}
+
+func (h *hold) endWork() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.working--; h.working == 0 && h.idle != nil {
+		close(h.idle)
+		h.idle = nil
+	}
+}
+
+// drained returns a channel that is closed when the hold's callbacks have returned, or
+// nil if none is running.
+func (h *hold) drained() <-chan struct{} {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.working > 0 {
+		h.idle = make(chan struct{})
+	}
+	return h.idle
+}
+
 // Warn implements renewal.Holder.
 func (h *hold) Warn(warning renewal.Warning, err error) {
 	kinds := [...]EventKind{
@@ -167,16 +196,15 @@ func (h *hold) releaseOp(keep time.Duration) node.Op {
 	return op
 }
 
-// release sends op, unless the lock has been released already. It returns the round
-// of op, or nil.
-func (h *hold) release(op node.Op) *nodeset.Round {
-	if h.released.Swap(true) {
-		return nil
-	}
-	h.claim.End()
-	round := h.client.nodes.NewRound(op, h.position.news)
-	h.client.leaveLine(h.position, &round.Op)
-	h.lease.Forget()
+// release sends op and returns its round. If another caller came first, it returns nil once
+// that release has been sent, so that Close never disconnects before it.
+func (h *hold) release(op node.Op) (round *nodeset.Round) {
+	h.releasing.Do(func() {
+		h.claim.End()
+		round = h.client.nodes.NewRound(op, h.position.news)
+		h.client.leaveLine(h.position, &round.Op)
+		h.lease.Forget()
+	})
 	return round
 }
 

@@ -30,7 +30,8 @@ type lines struct {
 type line struct {
 	waitq.Line[*position]
 	id lockID
-	// refusal is the nodes' latest since the last grant. Parked calls give it as their reason for waiting.
+	// refusal is the nodes' latest since the last grant, and is nil while nobody asks. Calls that
+	// have been parked give it as their reason for waiting.
 	refusal error
 	// asked is when the line began to wait for the nodes' answer.
 	asked drift.Instant
@@ -42,7 +43,7 @@ type position struct {
 	line *line
 	// news says that it is this position's turn, or that its round is worth a look.
 	news nodeset.Signal
-	// release is the last position's, which this one is to send with its first take (P14).
+	// release is the unsent one of the call that just left. This call sends it with its first take (P14).
 	release *node.Op
 	// parked is true if the call has ever waited behind another goroutine of this client.
 	parked bool
@@ -147,7 +148,8 @@ func (ls *lines) granted(s *position, now drift.Instant) {
 	if s.State() != waitq.Outside {
 		// Others that are asking may still be refused, but the nodes are known to answer.
 		l := s.line
-		if l.asked = now; l.Count(waitq.Asking) <= 1 && s.State() == waitq.Asking || !errors.Is(l.refusal, ErrLocked) {
+		l.asked = now
+		if alone := s.State() == waitq.Asking && l.Count(waitq.Asking) == 1; alone || !errors.Is(l.refusal, ErrLocked) {
 			l.refusal = nil
 		}
 		ls.step(waitq.Granted, s, nil)
@@ -170,8 +172,11 @@ func (ls *lines) leave(s *position, release *node.Op) *node.Op {
 	if l.id.permits > 0 && s.State() == waitq.Holding {
 		*ls.favourite(l.id) = s.Permit()
 	}
-	if release = ls.step(waitq.Leave, s, release); l.Empty() {
+	release = ls.step(waitq.Leave, s, release)
+	if l.Empty() {
 		delete(ls.byLock, l.id)
+	} else if l.Count(waitq.Asking) == 0 {
+		l.refusal = nil
 	}
 	return release
 }
@@ -181,8 +186,12 @@ func (ls *lines) leave(s *position, release *node.Op) *node.Op {
 func (ls *lines) reason(s *position) (asked drift.Instant, _ error) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if s.State() == waitq.Parked && s.line.Full() {
+	switch {
+	case !s.parked:
+		return s.line.asked, nil // It gets an answer of its own.
+	case s.State() == waitq.Parked && s.line.Full():
 		return s.line.asked, errQueuedHere
+	default:
+		return s.line.asked, s.line.refusal
 	}
-	return s.line.asked, s.line.refusal
 }

@@ -311,3 +311,33 @@ func TestResumeReturnsByItsDeadlineWhicheverRoundThatMeets(t *testing.T) {
 		})
 	}
 }
+
+// A pausingContext stops its user for a second on finding that it has ended.
+type pausingContext struct{ context.Context }
+
+func (c pausingContext) Err() error {
+	err := c.Context.Err()
+	if err != nil {
+		time.Sleep(time.Second)
+	}
+	return err
+}
+
+func TestCloseWaitsForAFailedHandoverToBeUndone(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		c := w.client()
+		lease := w.grab(c, "x")
+		c.route(sim.Steady(5*ms), 0, 1, 2)
+		ctx, cancel := context.WithCancel(w.ctx)
+		failed := make(chan error)
+		go func() {
+			_, err := lease.HandOver(pausingContext{ctx}, time.Hour)
+			failed <- err
+		}()
+		w.pass(ms)
+		cancel()
+		w.NoError(c.Close())
+		w.Error(<-failed)
+		w.Empty(w.holding("x"))
+	})
+}

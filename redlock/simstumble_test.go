@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -315,5 +317,77 @@ func TestALeftoverOnOneNodeDoesNotFailATryThatASlowNodeWouldGrant(t *testing.T) 
 		w.nodes[0].Plant("x", time.Hour)
 		c := w.dial(w.nodes, func(i int) sim.Route { return []sim.Route{nearby, nearby, sim.Steady(100 * ms)}[i] })
 		w.grab(c, "x")
+	})
+}
+
+func TestP10ANodeThatMissedRenewalsGetsTheLockWhenItComesBack(t *testing.T) {
+	// Two leases are renewed as a bundle.
+	for _, names := range [][]string{{"x"}, {"x", "y"}} {
+		inWorld(t, 3, func(w *world) {
+			c := w.client()
+			var leases []*Lease
+			for _, name := range names {
+				leases = append(leases, w.grab(c, name))
+			}
+			c.route(refusing, 2)
+			w.pass(simTTL + 50*ms)
+			w.Equal([]int{0, 1}, w.holding("x"))
+			c.route(nearby, 2)
+			w.pass(500 * ms) // The next renewal is not due yet.
+			w.nodes[1].Restart()
+			w.pass(2 * simTTL)
+			for _, lease := range leases {
+				w.NoError(lease.Err())
+			}
+		})
+	}
+}
+
+func TestAnOldRefusalDoesNotFailALaterCall(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		c := w.client()
+		w.grab(c, "x", WithShared())
+		writer := w.await(w.client(), "x", WithWait(100*ms))
+		_, err := c.Lock(w.ctx, "x", WithShared(), WithWait(50*ms))
+		w.ErrorIs(err, ErrLocked)
+		w.Nil(<-writer)
+		c.route(sim.Steady(5*ms), 0, 1, 2)
+		_, err = c.Lock(w.ctx, "x", WithShared(), WithWait(ms))
+		w.NoError(err)
+	})
+}
+
+func TestP16ACallThatBeginsInAnOutageQueuesByTheNodesTime(t *testing.T) {
+	// Every client's clock is ten minutes ahead of the nodes'.
+	inWorldWith(t, slices.Repeat([]sim.Clock{{Offset: -10 * time.Minute}}, 3), func(w *world) {
+		held := w.grab(w.client(), "x")
+		early := w.dial(w.nodes, func(int) sim.Route { return refusing })
+		first := w.await(early, "x")
+		early.route(nearby, 0, 1, 2)
+		w.pass(time.Second)
+		second := w.await(w.client(), "x")
+		w.NoError(held.Unlock(w.ctx))
+		w.pass(100 * ms)
+		w.Len(first, 1)
+		w.Empty(second)
+	})
+}
+
+func TestCloseWaitsForAReleaseThatIsBeingSent(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		c := w.client()
+		lease := w.grab(c, "x")
+		// Unlock is held up as it leaves its line, just before it sends the release.
+		c.lines.mu.Lock()
+		var calls sync.WaitGroup
+		for _, call := range []func() error{func() error { return lease.Unlock(w.ctx) }, c.Close} {
+			calls.Go(func() { _ = call() })
+			for range 10_000 {
+				runtime.Gosched()
+			}
+		}
+		c.lines.mu.Unlock()
+		calls.Wait()
+		w.Empty(w.holding("x"))
 	})
 }

@@ -27,10 +27,14 @@ type waiter struct {
 	client   *Client
 	request  *request
 	arrived  drift.Instant
-	position *position // is nil until the waiter has joined its line
-	arrival  int64     // is arrived in the nodes' time, which orders the queue
-	attempt            // the current one, if its claim is not nil
-	attempts int       // counts that one and those before it
+	position *position     // is nil until the waiter has joined its line
+	joined   drift.Instant // is when it did so
+	// arrival is joined in the nodes' time, which orders the queue. It is final once a
+	// majority has told the time; until then it is by the client's own clock.
+	arrival  int64
+	final    bool
+	attempt      // the current one, if its claim is not nil
+	attempts int // counts that one and those before it
 
 	pace   waitq.Pace
 	pauses *backoff.ExponentialBackOff // between attempts that found no quorum
@@ -61,7 +65,8 @@ func (c *Client) acquire(ctx context.Context, r *request, arrived drift.Instant)
 	return nil, err
 }
 
-// connect waits until the client knows the nodes' time, in which queues are ordered.
+// connect waits until the client knows the nodes' time, in which queues are ordered, or
+// knows that there is an outage.
 func (w *waiter) connect(ctx context.Context) error {
 	for ready := w.client.nodes.Ready(); ; {
 		select {
@@ -99,12 +104,8 @@ func (w *waiter) advance(ctx context.Context) (*hold, error) {
 func (w *waiter) awaitTurn(ctx context.Context) error {
 	c := w.client
 	if w.position == nil {
-		now := drift.Now()
-		w.position, w.arrival = &position{news: make(nodeset.Signal, 1)}, c.nodes.Time(now)
-		if w.request.heir != "" {
-			w.arrival = 0 // It has the lock already, so it goes before every waiter.
-		}
-		if c.lines.join(w.position, w.request, now) {
+		w.position, w.joined, w.final = &position{news: make(nodeset.Signal, 1)}, drift.Now(), false
+		if c.lines.join(w.position, w.request, w.joined) {
 			if w.request.heir != "" && w.request.permits > 0 {
 				c.lines.switchPermit(w.position, w.request.permit)
 			}
@@ -150,7 +151,7 @@ func (w *waiter) win(ctx context.Context, result nodeset.Result) (*hold, error) 
 	if r.minHold > r.ttl {
 		// Only a lock that was granted may last for its minimum hold, so that takes a round
 		// of its own. If it fails, the lease is good all the same and the renewals go on trying.
-		confirming, cancel := context.WithTimeout(ctx, w.patience())
+		confirming, cancel := context.WithTimeout(ctx, w.minHoldWait())
 		defer cancel()
 		_ = h.first.confirm(confirming, 0)
 	}
@@ -211,7 +212,8 @@ func (w *waiter) refused(ctx context.Context, refusal nodeset.Refusal) error {
 	}
 	now := drift.Now().Since(w.arrived)
 	action, until := w.pace.Step(now, w.report(refusal))
-	switch w.split = w.split || refusal.Parts > 0; action {
+	w.split = w.split || refusal.Parts > 0
+	switch action {
 	case waitq.Wait:
 		_, err := w.await(ctx, w.position.news, until-now)
 		return err

@@ -72,8 +72,8 @@ func (l *Lease) confirm(r Round) {
 func (r Round) Failed(err error) {
 	l := r.lease
 	cause := l.whileValid(func(now drift.Instant) {
-		// Even a lease that needs no more renewals asks again, since the round may have
-		// carried a minimum hold. That its fixed time runs low is still no news.
+		// Even a fixed lease that needs no more renewals asks again, since the round may have
+		// carried its minimum hold. It is not warned of low validity, as it is meant to run out.
 		l.asking, l.failure, l.final, l.warnedLow = false, err, false, l.warnedLow || l.final
 		if l.retry == nil {
 			l.retry = backoff.NewExponentialBackOff(

@@ -138,8 +138,8 @@ type Op struct {
 	Terms
 	Claim *Claim
 	Token int64
-	// Urgent operations are sent first. Unless it also Redials, such a one is routine: it fails
-	// on a node while the claim's previous operation of its kind is still unsent there.
+	// Urgent operations are sent first. One that is Urgent and does not Redial is called routine.
+	// It fails on a node that has yet to be sent the claim's previous operation of that kind.
 	Urgent bool
 	// Redials has a node that is down dialled again, instead of failing at once.
 	Redials bool

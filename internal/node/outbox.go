@@ -34,8 +34,8 @@ type outbox struct {
 	// releasing counts the releases that are queued or under way.
 	releasing int
 	sweepAt   int
-	// saved are the releases that the node could not be given (P8). Nothing
-	// is written to a node that is down or failing, so they are bounded by what it held.
+	// saved are the releases that the node could not be given (P8). There is at most one
+	// for each claim that it may have, and up to maxSavedTickets for tickets.
 	saved []savedRelease
 }
 

@@ -20,9 +20,9 @@ type session struct {
 
 	senders int
 	calls   int  // under way
-	failed  bool // no more are to start
-	refused bool // the last one was, as a whole
-	used    bool // since the last heartbeat
+	failed  bool // no more calls may start
+	refused bool // the last call failed as a whole
+	used    bool // operations were sent since the last heartbeat
 	full    bool // the last batch left operations behind
 	touch   bool // send a batch even if it is empty
 }
@@ -148,7 +148,8 @@ func (n *Node) next(s *session, batch, unsent []queuedOp, crowded bool) (_, _ []
 	return nil, nil, false
 }
 
-// window is how many calls s may have under way. Work presses if it is urgent, or has filled a batch.
+// window is how many calls s may have under way. A slow node gets more while urgent
+// operations wait, or the last batch was full.
 func (n *Node) window(s *session) int {
 	return n.timing.window(s.full || len(n.outbox.urgent) > 0)
 }

@@ -29,8 +29,8 @@ type Subscription struct {
 
 // A Conn is a single connection, which never redials. It is safe for concurrent use,
 // though concurrent calls have no order. Each call returns in bounded time. After a
-// *RefusedError nothing was executed; after an error for which Broken is true, the
-// connection is of no further use.
+// *RefusedError that is not Moved, nothing was executed. After an error for which Broken is
+// true, the call may have run, and the connection is of no further use.
 type Conn interface {
 	// Run executes ops at one instant, releases first, and fills in their answers.
 	// clock is the node's time as far as it is known, or zero. The takes do nothing if

@@ -169,7 +169,8 @@ type Result struct {
 	Verdict quorum.Verdict
 	// Token is the one that won or, if the round is stale, the one to impose.
 	Token int64
-	// Direct means that some vote was a place's, so that its entry ends with that place.
+	// Direct means that some vote came as a message that granted a place. That node's
+	// entry ends when the place would have.
 	Direct bool
 	// Near means that the round is stale, but that one more vote may win it.
 	Near bool
@@ -214,9 +215,12 @@ type Loss struct {
 	// Gone means that some node has lost its entry, and Contested that some node has
 	// given it to a waiter, who will give way.
 	Gone, Contested bool
+	// Missed has the nodes that failed to answer.
+	Missed quorum.Set
 }
 
-// Loss returns what the answers so far say of a renewal or a release.
+// Loss returns what the answers so far say of the entries that a renewal, a release or a
+// resumed ticket expects to find.
 func (r *Round) Loss() Loss {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -232,6 +236,6 @@ func (r *Round) Loss() Loss {
 	missing, limit := len(r.answers)-r.answered.Len(), r.set.spare()
 	return Loss{
 		Certain: lost > limit, Possible: lost > 0 && lost <= limit && lost+missing > limit,
-		Total: gone.Len() >= r.set.Majority(), Gone: gone != 0, Contested: contested,
+		Total: gone.Len() >= r.set.Majority(), Gone: gone != 0, Contested: contested, Missed: r.having(node.Failed),
 	}
 }

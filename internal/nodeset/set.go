@@ -62,7 +62,7 @@ type Set struct {
 	want     func()
 	review   chan struct{} // asks for a look at the roster
 	changing chan struct{} // is full while this client changes the roster
-	// reached means that a majority has answered at some time, and voted that it has voted.
+	// reached is set once a majority has answered, and voted once a majority has been past its guard.
 	reached, voted atomic.Bool
 
 	mu     sync.Mutex
@@ -134,8 +134,8 @@ func (s *Set) graceForFlush(done quorum.Set, _ time.Duration) time.Duration {
 	return 0
 }
 
-// Ready is closed once a majority has answered, or cannot. Until then, the client does
-// not know the nodes' time.
+// Ready is closed once a majority has answered, or cannot. In the second case the client
+// still does not know the nodes' time.
 func (s *Set) Ready() <-chan struct{} { return s.ready }
 
 // Reached reports whether a majority has ever answered.

@@ -82,7 +82,8 @@ type Line[T any] struct {
 	// vacated has the permits that holders have let go, latest last. Other clients are least
 	// likely to have those, so they are asked for first.
 	vacated []int
-	// favourite is where the search for any other permit starts: the one that was last let go.
+	// favourite is where the search for any other permit starts. It is the permit of the last
+	// waiter or holder to leave.
 	favourite int
 }
 
@@ -161,7 +162,8 @@ func (l *Line[T]) move(w *Waiter[T], to State) {
 		l.users[w.permit]++
 	case had && !has:
 		l.users[w.permit]--
-		if l.favourite = w.permit; from == Holding {
+		l.favourite = w.permit
+		if from == Holding {
 			l.vacated = append(l.vacated, w.permit)
 		}
 	}
@@ -169,7 +171,8 @@ func (l *Line[T]) move(w *Waiter[T], to State) {
 
 func (l *Line[T]) unusedPermit() int {
 	for last, permit := range slices.Backward(l.vacated) {
-		if l.vacated = l.vacated[:last]; l.users[permit] == 0 {
+		l.vacated = l.vacated[:last]
+		if l.users[permit] == 0 {
 			return permit
 		}
 	}

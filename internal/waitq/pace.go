@@ -14,8 +14,8 @@ const (
 
 	// minPatience covers the scheduling of the processes at both ends of a round trip.
 	minPatience = 2 * time.Millisecond
-	// sightings is how many rounds show a holder to be one, and not a rival
-	// that is about to give way.
+	// sightings is how many rounds must meet the same blocker before a try takes it for a
+	// holder, and not for a rival that is about to give way.
 	sightings = 3
 	// maxSighted bounds what a waiter remembers. It is more than a semaphore has permits.
 	maxSighted = 2048

@@ -1,4 +1,4 @@
--- What a holder does with its entries. Each answers 1, or 0 if any of them is gone.
+-- Renewing and releasing entries, which answer 0 if an entry is gone; and closing a lost connection.
 
 -- renew prolongs the owner's entries if all are there. It never creates one (P9).
 local function renew(op)

@@ -78,8 +78,8 @@ local function reached(taker, owner, place)
   return not place or (taker and (owner == taker.owner or earlier(taker.arrival, taker.owner, place.ticket + 0, owner)))
 end
 
--- farBack reports whether taker can leave a semaphore's queue as it is. The first place has been
--- summoned, so the queue is being served, and taker is beyond all that this could reach.
+-- farBack reports whether taker is so far back in a semaphore's queue that serving the queue
+-- could not reach it. If the first place has been summoned already, the walk can be skipped.
 local function farBack(key, room, taker)
   local first = taker and not taker.tries and placeAt(key, 0)
   if not first or not first.summoned then

@@ -6,8 +6,8 @@ local ESTABLISHED = 1000
 -- MIN_RESERVE is the least time in ms for which several names are kept for a waiter.
 local MIN_RESERVE = 100
 
--- precedes reports whether a holder came before op. One that is established or kept
--- counts too.
+-- precedes reports whether a holder counts as earlier than op: it arrived first, is kept, has no
+-- time of arrival, or has stood for longer than both ESTABLISHED and a turn.
 local function precedes(entry, op)
   local arrival = entry.at > nowMs - math.max(ESTABLISHED, op.turn) and entry.holds ~= '0' and arrivalOf(entry.owner)
   return not arrival or earlier(arrival, entry.owner, op.arrival, op.owner)

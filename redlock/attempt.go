@@ -34,8 +34,7 @@ type attempt struct {
 // begin starts an attempt. The take goes in one batch with release, if that is not nil.
 func (w *waiter) begin(release *node.Op) {
 	c := w.client
-	// A resumed ticket has the lock already, so its arrival of 0 goes before every waiter.
-	if !w.final && w.request.heir == "" {
+	if !w.final {
 		w.final = c.nodes.Reached()
 		w.arrival = c.nodes.Time(w.joined)
 	}

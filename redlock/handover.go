@@ -46,7 +46,10 @@ func (l *Lease) handOver(ctx context.Context, d time.Duration) (string, error) {
 		return "", err
 	}
 	// The ticket should be on every node that the lock can be on. A node that does not
-	// answer is no reason to stop.
+	// answer is no reason to stop. It takes one round to find an expired entry, and one to restore it.
+	if h.missed.Load() {
+		_ = l.confirm(ctx, 0)
+	}
 	if h.lacking() != 0 {
 		_ = l.confirm(ctx, 0)
 	}

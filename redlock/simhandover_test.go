@@ -312,6 +312,19 @@ func TestResumeReturnsByItsDeadlineWhicheverRoundThatMeets(t *testing.T) {
 	}
 }
 
+func TestP17AHandoverFirstRestoresANodeThatMissedRenewals(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		c := w.client()
+		lease := w.grab(c, "x")
+		c.route(refusing, 0)
+		w.pass(simTTL + 50*ms)
+		c.route(nearby, 0)
+		c.route(refusing, 1)
+		_, err := lease.HandOver(w.ctx, time.Minute)
+		w.NoError(err)
+	})
+}
+
 // A pausingContext stops its user for a second on finding that it has ended.
 type pausingContext struct{ context.Context }
 

@@ -358,19 +358,23 @@ func TestAnOldRefusalDoesNotFailALaterCall(t *testing.T) {
 }
 
 func TestP16ACallThatBeginsInAnOutageQueuesByTheNodesTime(t *testing.T) {
-	// Every client's clock is ten minutes ahead of the nodes'.
-	inWorldWith(t, slices.Repeat([]sim.Clock{{Offset: -10 * time.Minute}}, 3), func(w *world) {
-		held := w.grab(w.client(), "x")
-		early := w.dial(w.nodes, func(int) sim.Route { return refusing })
-		first := w.await(early, "x")
-		early.route(nearby, 0, 1, 2)
-		w.pass(time.Second)
-		second := w.await(w.client(), "x")
-		w.NoError(held.Unlock(w.ctx))
-		w.pass(100 * ms)
-		w.Len(first, 1)
-		w.Empty(second)
-	})
+	// If the last node is slow to connect, the attempt that reaches a majority begins before the time is known.
+	for _, last := range []sim.Route{refusing, sim.Steady(400 * ms)} {
+		// Every client's clock is ten minutes ahead of the nodes'.
+		inWorldWith(t, slices.Repeat([]sim.Clock{{Offset: -10 * time.Minute}}, 3), func(w *world) {
+			held := w.grab(w.client(), "x")
+			early := w.dial(w.nodes, func(i int) sim.Route { return []sim.Route{refusing, refusing, last}[i] })
+			first := w.await(early, "x")
+			early.route(nearby, 0, 2)
+			w.pass(2 * time.Second)
+			early.route(nearby, 1)
+			second := w.await(w.client(), "x")
+			w.NoError(held.Unlock(w.ctx))
+			w.pass(time.Second)
+			w.Len(first, 1)
+			w.Empty(second)
+		})
+	}
 }
 
 func TestCloseWaitsForAReleaseThatIsBeingSent(t *testing.T) {

@@ -29,8 +29,8 @@ type waiter struct {
 	arrived  drift.Instant
 	position *position     // is nil until the waiter has joined its line
 	joined   drift.Instant // is when it did so
-	// arrival is joined in the nodes' time, which orders the queue. It is final once a
-	// majority has told the time; until then it is by the client's own clock.
+	// arrival is joined in the nodes' time, which orders the queue. It is final if a majority
+	// had told the time when it was set, and otherwise it is by the client's own clock.
 	arrival  int64
 	final    bool
 	attempt      // the current one, if its claim is not nil
@@ -104,7 +104,9 @@ func (w *waiter) advance(ctx context.Context) (*hold, error) {
 func (w *waiter) awaitTurn(ctx context.Context) error {
 	c := w.client
 	if w.position == nil {
-		w.position, w.joined, w.final = &position{news: make(nodeset.Signal, 1)}, drift.Now(), false
+		w.position, w.joined = &position{news: make(nodeset.Signal, 1)}, drift.Now()
+		// A resumed ticket has the lock already, so it keeps the arrival 0, before every waiter.
+		w.final = w.request.heir != ""
 		if c.lines.join(w.position, w.request, w.joined) {
 			if w.request.heir != "" && w.request.permits > 0 {
 				c.lines.switchPermit(w.position, w.request.permit)
@@ -202,6 +204,10 @@ func (w *waiter) refused(ctx context.Context, refusal nodeset.Refusal) error {
 	w.reason = lockedBy(refusal.Answer, refusal.Left)
 	if w.overdue {
 		return w.reason
+	}
+	if !w.final && c.nodes.Reached() {
+		w.begin(w.withdraw())
+		return nil
 	}
 	if !r.once() {
 		c.lines.refused(w.position, w.reason)

@@ -42,10 +42,10 @@ func (l *Lease) visit(tick drift.Instant) {
 		l.linger(tick)
 		return
 	}
+	// A round does the work of a repair too.
 	if due.round.lease != nil {
 		l.holder.Confirm(due.round)
-	}
-	if due.repair > 0 {
+	} else if due.repair > 0 {
 		l.holder.Repair(due.repair)
 	}
 	if due.overdue {

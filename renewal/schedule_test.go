@@ -102,6 +102,17 @@ func TestRepairFollowsTheGrantAndTheReturnOfANode(t *testing.T) {
 	})
 }
 
+func TestARepairThatIsDueWithARoundIsLeftToIt(t *testing.T) {
+	inBubble(t, func(b *bubble) {
+		h := b.grant(renewed, ignore)
+		b.reach(interval + time.Second)
+		h.RepairIn(h.called("Confirm")[0].at + 2*time.Second - (interval + time.Second))
+		b.reach(interval + 3*time.Second)
+		require.Len(b, h.called("Confirm"), 2)
+		require.Len(b, h.called("Repair"), 1, "only the one after the grant")
+	})
+}
+
 func TestLongHoldIsReportedOnce(t *testing.T) {
 	inBubble(t, func(b *bubble) {
 		h := b.grant(renewed, confirm)

@@ -14,8 +14,9 @@ import (
 // overloaded machine pauses every process, which is a fault that the scenario
 // did not plan. So the pauses are measured, and a run that they spoiled is played again.
 const (
-	// maxLag, suffered at each hop of a renewal and its reply, uses up a lease.
-	maxLag     = defaultTTL / 10
+	// maxLag is what a lease is sure to survive at each hop. From the start of one Extend
+	// to the end of the next there are about ten, between the script, a client, a link and a node.
+	maxLag     = defaultTTL / 20
 	maxReplays = 2
 )
 

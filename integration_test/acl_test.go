@@ -17,7 +17,7 @@ import (
 func leastRights(t *testing.T) string {
 	t.Helper()
 	const common = "~lock:* ~__redlock__:* +eval +evalsha +info +time +ping +subscribe +publish +exists +pttl +pexpire " +
-		"+hget +hmget +hset +hdel +hgetall +hkeys +zadd +zrange +zrem +scan "
+		"+hget +hmget +hset +hdel +hgetall +zadd +zrange +zrem +scan "
 	if isRedis60(t) {
 		return common + "+hscan"
 	}

@@ -67,7 +67,7 @@ type Config struct {
 	Prefix string
 	// TTL is how long the lock of a crashed holder stays taken. The default is 30 s.
 	TTL time.Duration
-	// RestartGuard is how long a restarted or flushed node does not vote. It also
+	// RestartGuard is how long a node that may have forgotten locks does not vote. It also
 	// caps how long a lease is valid without a renewal. All clients of the nodes
 	// must agree on it. The default is 30 s.
 	RestartGuard time.Duration

@@ -19,6 +19,8 @@
 //   - Nobody deletes single keys, or loads an old snapshot into a running server.
 //   - Nobody calls [Client.Init] just after every node has forgotten a lease that is still valid.
 //   - While lists differ, every majority of each has a node that knows the roster.
+//   - If the only node is a Cluster or a managed address, its old master stops before the
+//     new one is promoted.
 //
 // docs/safety.md has these in full.
 //
@@ -34,7 +36,7 @@
 //
 // # New nodes
 //
-// A node that is new, restarted or flushed may have forgotten locks, so it does
-// not vote until the restart guard has passed. [Client.Init] skips that wait for
-// a new set of nodes.
+// A node that is new, restarted, flushed or promoted, or that has evicted a key, may
+// have forgotten locks. It does not vote until the restart guard has passed, counted
+// from when a client first reaches it. [Client.Init] skips that wait for a new set of nodes.
 package redlock

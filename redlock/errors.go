@@ -19,7 +19,8 @@ var (
 	// ErrNoQuorum means that too few nodes answer and vote. The text names each
 	// failing node and its cause.
 	ErrNoQuorum = nodeset.ErrNoQuorum
-	// ErrLost means that a lease ended before it was unlocked.
+	// ErrLost means that a lease ended before it was unlocked, or that a ticket has been
+	// used, has expired or was revoked.
 	ErrLost = renewal.ErrLost
 	// ErrMaxHold means that a lease reached [WithMaxHold]. It also matches ErrLost.
 	ErrMaxHold = renewal.ErrMaxHold

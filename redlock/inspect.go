@@ -27,14 +27,16 @@ func (l LockInfo) Held() bool {
 
 // A Holder is one owner of a lock.
 type Holder struct {
-	// Owner starts with the holder's host and process id.
+	// Owner starts with the holder's host and process id. It starts with "handed-over:" for a
+	// ticket, and is "revoked" for a tombstone.
 	Owner, Label    string
 	Mode            Mode
 	Permit, Permits int
 	// Token is the holder's fencing token, and so a leader's term. It is 0 for a tombstone,
 	// and for a holder that runs the first release.
 	Token int64
-	// Holds counts re-entries as of the last renewal. It is 0 during a minimum hold.
+	// Holds counts re-entries as of the last renewal. It is 0 once the holder has gone: for
+	// the rest of a minimum hold, for a ticket and for a tombstone.
 	Holds    int
 	Age, TTL time.Duration
 	// Nodes are those that have this holder, and Majority whether they are enough.

@@ -12,11 +12,11 @@ import (
 )
 
 // Init lets new nodes vote at once, instead of after the restart guard. While any node
-// votes it does nothing, so a program may call it at every start.
+// votes it does nothing. When none does, it is the caller's word that no lease is valid, so
+// do not call it at every start if there is one node, or if all may restart together.
 //
-// Unless a majority votes, it refuses if it cannot read every node, or if a running client
-// knew the nodes before they lost their data.
-// Otherwise it is the caller's word that no lease is valid.
+// Unless a majority votes, it refuses if it cannot read every node, if one was promoted or
+// swapped or has evicted keys, or if a running client knew the nodes before they lost their data.
 func (c *Client) Init(ctx context.Context) error {
 	return c.change(ctx, "init", func(ctx context.Context) error { return c.nodes.Init(ctx, false) })
 }

@@ -18,8 +18,8 @@ import (
 func (a *app) auditCommand() *cobra.Command {
 	var drivers, commands []string
 	cmd := &cobra.Command{
-		Use: "audit [SCENARIO...]", Short: "Try any lock under every fault, and print a table",
-		Long: "Try any lock under every fault, and print a table. Several locks stand side by side.\n\n" +
+		Use: "audit [SCENARIO...]", Short: "Try any lock under faults, and print a table",
+		Long: "Try any lock under faults, and print a table. Several locks stand side by side.\n\n" +
 			"The exit code is 0 if exclusion held wherever a lock can hold, 1 if a lock is unsafe,\n" +
 			"2 if something was not run, and 3 if a run was broken or inconclusive.",
 		Example: "  redlock-chaos audit --driver quorumlock,single --report audit.html\n" +

@@ -27,8 +27,8 @@ func doctorCommand(nodes *connection) *cobra.Command {
 The exit code is 0 if a majority votes, so that locks can be taken, and 69 if not.
 With --wait it is 0 only once every node votes, and 1 if just a majority does in the end.
 
-It changes nothing on the nodes. With --wait it takes part as a client, with the
-roster's restart guard, so that new and restarted nodes come to vote.`,
+It starts no restart guard, and leaves the roster alone. With --wait it takes part as a
+client, with the roster's restart guard, so that new and restarted nodes come to vote.`,
 		Example: `  redlock doctor
   redlock doctor --wait 2m   # before restarting the next node`,
 		Args: func(cmd *cobra.Command, args []string) error {

@@ -16,9 +16,10 @@ func initCommand(nodes *connection) *cobra.Command {
 		Short: "Let new nodes vote at once",
 		Long: `Let new nodes vote at once, instead of after the restart guard, and set that guard.
 
-It does nothing while any node votes. It refuses if it cannot read every node, or if
-a running client knew the nodes before they lost their data. It is not for nodes that
-have restarted: there it is your word that nobody still holds a lock.`,
+It does nothing while any node votes. It refuses if it cannot read every node, if one
+was promoted or has evicted keys, or if a running client knew the nodes before they lost
+their data. It is not for nodes that have restarted: there it is your word that nobody
+still holds a lock.`,
 		Example: "  redlock init --nodes redis-a,redis-b,redis-c",
 		Args:    cobra.NoArgs,
 	}

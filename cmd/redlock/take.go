@@ -49,7 +49,7 @@ func (t *take) addFlags(flags *pflag.FlagSet) {
 	alias := flags.VarPF(opposite{&t.shared}, "e", "e", "")
 	alias.NoOptDefVal, alias.Hidden = "true", true
 	flags.IntVar(&t.permits, "permits", 0, "take one of `k` permits")
-	flags.BoolVar(&t.fair, "fair", false, "wait in order of arrival")
+	flags.BoolVar(&t.fair, "fair", false, "keep the place in the queue even while unreachable, and let no later waiter pass")
 	flags.StringVar(&t.label, "label", "", "`text` shown beside the holder")
 	flags.Var(&t.ttl, "ttl", "how long the lock outlasts a crash")
 	flags.Var(&t.minHold, "min-hold", "keep the name taken for this long, even if the work ends sooner")

@@ -24,6 +24,8 @@ func WatchLag(ctx context.Context, report func(from, to time.Time)) {
 			return
 		case <-time.After(lagTick):
 		}
+		// A goroutine that a timer wakes goes before those that are waiting, and would miss their lag.
+		runtime.Gosched()
 		if woke = time.Now(); woke.Sub(due) > lagTick {
 			report(due, woke)
 		}

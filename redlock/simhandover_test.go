@@ -325,6 +325,18 @@ func TestP17AHandoverFirstRestoresANodeThatMissedRenewals(t *testing.T) {
 	})
 }
 
+func TestAFailedHandoverNamesTheNodeThatLacksTheLock(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		c := w.client()
+		w.nodes[0].Plant("x", time.Hour)
+		lease := w.grab(c, "x")
+		c.route(when(node.Release, refusing([]*node.Op{nil})), 1)
+		_, err := lease.HandOver(w.ctx, time.Minute)
+		w.ErrorIs(err, ErrNoQuorum)
+		w.ErrorContains(err, "node0: it does not have the lock")
+	})
+}
+
 // A pausingContext stops its user for a second on finding that it has ended.
 type pausingContext struct{ context.Context }
 

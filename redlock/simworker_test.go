@@ -25,7 +25,7 @@ type lockCall struct {
 	history.Lease
 	options []Option
 	wait    time.Duration // of WithWait; negative without it
-	// limited means that the lease may end by its own terms.
+	// limited means that the lease may end in an error though a majority is well, as by its own terms.
 	limited bool
 }
 
@@ -127,6 +127,9 @@ func (w *worker) lockOnce(ctx context.Context) {
 			w.mayStay(guard+3*sim.Timeout, call.Names...)
 			if err == nil {
 				defer w.resume(call, lease, ticket)
+			} else if w.list != nil && len(w.lists[w.client]) < len(w.nodes) {
+				// Once the roster has outgrown a list it takes all of its nodes, and the lock may be on fewer.
+				call.limited = true
 			}
 			_ = lease.Unlock(ctx)
 		default:

@@ -117,6 +117,8 @@ func (r *Round) outage() *NodesError {
 			err.causes[i] = a.Err
 		case a.Status == node.Data:
 			err.causes[i] = errors.New("the key holds data with no TTL, not a lock")
+		case a.Status == node.Gone || a.Status == node.Unsent:
+			err.causes[i] = cmp.Or(err.causes[i], errors.New("it does not have the lock"))
 		case !r.answered.Has(i) && err.causes[i] == nil && r.verdict != quorum.Lost:
 			err.causes[i] = errNoAnswer
 		}

@@ -15,7 +15,7 @@ const module = "github.com/quorumlock/quorumlock/"
 // TestImportsRunOneWay lists all that each package may import beyond the standard library.
 func TestImportsRunOneWay(t *testing.T) {
 	const (
-		backoff = "github.com/cenkalti/backoff/v4"
+		backoff = "github.com/cenkalti/backoff/v7"
 		rueidis = "github.com/redis/rueidis"
 	)
 	for pkg, allowed := range map[string][]string{
@@ -78,25 +78,27 @@ func TestUsersKeepTheirVersions(t *testing.T) {
 		}
 	}
 	require.Subset(t, []string{
+		// The adapters ask for the oldest versions that pass their tests, since their users have these already.
 		"github.com/alicebob/miniredis/v2 v2.40.0", // redlocktest needs its Dial and ClockTTL.
-		"github.com/cenkalti/backoff/v4 v4.3.0",
-		"github.com/creack/pty v1.1.18",
 		"github.com/go-co-op/gocron/v2 v2.16.1",
-		"github.com/mitchellh/go-wordwrap v1.0.1",
-		"github.com/ory/dockertest/v3 v3.12.0",
-		"github.com/redis/rueidis v1.0.80",
-		"github.com/spf13/cobra v1.8.0",
-		"github.com/spf13/pflag v1.0.5",
-		"github.com/stretchr/testify v1.10.0",
-		"github.com/yuin/gopher-lua v1.1.1", // which miniredis requires anyway
 		"go.opentelemetry.io/otel v1.27.0",
 		"go.opentelemetry.io/otel/metric v1.27.0",
 		"go.opentelemetry.io/otel/sdk v1.27.0",
 		"go.opentelemetry.io/otel/trace v1.27.0",
+		"github.com/ory/dockertest/v3 v3.12.0", // Its v4 would raise OpenTelemetry.
+
+		"github.com/cenkalti/backoff/v7 v7.1.5",
+		"github.com/creack/pty v1.1.25",
+		"github.com/mitchellh/go-wordwrap v1.0.1",
+		"github.com/redis/rueidis v1.0.80",
+		"github.com/spf13/cobra v1.10.2",
+		"github.com/spf13/pflag v1.1.0",
+		"github.com/stretchr/testify v1.12.1",
+		"github.com/yuin/gopher-lua v1.1.2",
 		"go.uber.org/goleak v1.3.0",
-		"golang.org/x/sync v0.25.0", // x/text requires it.
-		"golang.org/x/sys v0.50.0",  // rueidis requires it, and x/text too.
-		"golang.org/x/term v0.20.0",
-		"golang.org/x/text v0.44.0",
+		"golang.org/x/sync v0.25.0",
+		"golang.org/x/sys v0.51.0",
+		"golang.org/x/term v0.49.0",
+		"golang.org/x/text v0.45.0",
 	}, direct, "add or raise a module only if a shipped package needs it")
 }

@@ -209,7 +209,7 @@ func TestHooksFollowTheScript(t *testing.T) {
 	_, err := chaos.Run(t.Context(), config, func(s *chaos.Stage) {
 		s.Say("hello")
 		s.Clients[0].Lock(named("x")).Sell()
-		s.Follow(chaos.Schedule{{Fault: chaos.Fault{Kind: chaos.Pause, Client: "B"}, End: time.Millisecond}})
+		s.Follow(chaos.Schedule{{Kind: chaos.Pause, Client: "B", End: time.Millisecond}})
 		_, err := s.TryStrike(chaos.Fault{Kind: chaos.Pause, Client: "C"})
 		require.ErrorContains(t, err, `no client "C"`)
 	})

@@ -121,7 +121,7 @@ func (c *Config) policy() redis.Policy {
 }
 
 func (c *Config) members(addresses []redis.Address) (members []nodeset.Member) {
-	access := redis.Access{Login: redis.Login{Username: c.Username, Password: c.Password}, Credentials: c.Credentials, TLS: c.LoadTLS, Dial: c.Dial}
+	access := redis.Access{Username: c.Username, Password: c.Password, Credentials: c.Credentials, TLS: c.LoadTLS, Dial: c.Dial}
 	if c.LoadTLS == nil && c.TLS != nil {
 		fixed := c.TLS.Clone()
 		access.TLS = func() (*tls.Config, error) { return fixed, nil }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
+	"github.com/cenkalti/backoff/v7"
 )
 
 // maxCampaignPause is the longest that Lead waits after an error.
@@ -126,8 +126,9 @@ func (c *Client) Lead(ctx context.Context, name string, lead func(context.Contex
 // campaign takes the lock. It gives up only when it is told to, or on an error that is
 // there from the start and so is the program's own: a wrong password, list or name.
 func (c *Client) campaign(ctx context.Context, r *request, led bool) (*Lease, error) {
-	pauses := backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(maxCampaignPause/16), backoff.WithMaxInterval(maxCampaignPause), backoff.WithMaxElapsedTime(0))
+	pauses := &backoff.ExponentialBackOff{
+		InitialInterval: maxCampaignPause / 16, MaxInterval: maxCampaignPause, Multiplier: 1.5, RandomizationFactor: 0.5,
+	}
 	for began := time.Now(); ; {
 		lease, err := c.lock(ctx, r)
 		established := led || time.Since(began) > maxSilence

@@ -180,7 +180,7 @@ func (c *Client) redeem(ctx context.Context, r *request, t ticket) (*Lease, erro
 // lockTicket waits while another caller is resuming the ticket, since that may yet fail.
 func (c *Client) lockTicket(ctx context.Context, r *request) (*Lease, error) {
 	ttl := min(c.config.RestartGuard, node.PlaceLease)
-	try := &request{options: options{ttl: ttl, hasWait: true}, keys: []string{nodeset.SpentPrefix + r.heir}, hidden: true}
+	try := &request{ttl: ttl, hasWait: true, keys: []string{nodeset.SpentPrefix + r.heir}, hidden: true}
 	var expired <-chan time.Time
 	if r.hasWait {
 		expired = time.After(r.wait)

@@ -81,7 +81,7 @@ func (c *Client) Inspect(ctx context.Context, name string) (Inspection, error) {
 	views, causes, err := c.read(ctx, nodeset.Thorough, func(ctx context.Context, n *node.Node) (node.View, error) {
 		return node.Operate(ctx, n, func(conn node.Conn) (node.View, error) { return conn.Inspect(key) })
 	})
-	found := Inspection{LockInfo: LockInfo{Name: name}}
+	found := Inspection{Name: name}
 	if locks := c.merge(views); len(locks) > 0 {
 		found.LockInfo = locks[0]
 	}

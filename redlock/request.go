@@ -40,7 +40,7 @@ func (c *Client) newRequest(names []string, opts []Option) (*request, error) {
 	case len(names) > MaxNames:
 		return nil, invalid("names", fmt.Sprintf("%d are over the limit of %d", len(names), MaxNames))
 	}
-	r := &request{options: options{ttl: c.config.TTL}, keys: make([]string, len(names))}
+	r := &request{ttl: c.config.TTL, keys: make([]string, len(names))}
 	for i, name := range names {
 		var err error
 		if r.keys[i], err = c.config.key(name); err != nil {

@@ -170,8 +170,8 @@ func (w *world) raiseFence(token int64, nodes ...int) {
 		w.NoError(err)
 		claim := &node.Claim{Owner: "fast", Keys: []string{"x"}}
 		for _, op := range []*node.Op{
-			{Terms: node.Terms{Kind: node.Impose, Mode: node.Exclusive, TTL: 1000, Holds: 1}, Claim: claim, Token: token},
-			{Terms: node.Terms{Kind: node.Release}, Claim: claim},
+			{Kind: node.Impose, Mode: node.Exclusive, TTL: 1000, Holds: 1, Claim: claim, Token: token},
+			{Kind: node.Release, Claim: claim},
 		} {
 			_, err = conn.Run([]*node.Op{op}, make([]node.Answer, 1), time.Time{})
 			w.NoError(err)

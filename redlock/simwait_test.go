@@ -171,7 +171,7 @@ func TestAFullQueueRefusesTakesButNotRenewals(t *testing.T) {
 		lease := w.grab(c, "x")
 		w.nodes[0].Freeze()
 		w.await(c, "under way")
-		filler := &node.Op{Terms: node.Terms{Kind: node.Take, Mode: node.Exclusive, TTL: 1}, Claim: &node.Claim{Owner: "filler", Keys: []string{"filler"}}}
+		filler := &node.Op{Kind: node.Take, Mode: node.Exclusive, TTL: 1, Claim: &node.Claim{Owner: "filler", Keys: []string{"filler"}}}
 		for range MaxQueued {
 			c.nodes.Send(c.nodes.All(), filler)
 		}

@@ -49,7 +49,7 @@ func (w *worker) work(ctx context.Context) {
 
 // newCall chooses the kind of lock and the way to wait for it.
 func (w *worker) newCall(name string) *lockCall {
-	call := &lockCall{wait: -1, Lease: history.Lease{Client: "client" + strconv.Itoa(w.client), Names: []string{name}, Requested: w.now()}}
+	call := &lockCall{wait: -1, Client: "client" + strconv.Itoa(w.client), Names: []string{name}, Requested: w.now()}
 	if name == semaphore {
 		call.Permits, call.options = w.permits, []Option{WithPermits(w.permits)}
 	} else if call.Shared = w.dice.oneIn(3); call.Shared {

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
+	"github.com/cenkalti/backoff/v7"
 
 	"github.com/quorumlock/quorumlock/drift"
 	"github.com/quorumlock/quorumlock/internal/node"
@@ -281,8 +281,9 @@ func (w *waiter) pause(ctx context.Context, refusal nodeset.Refusal) error {
 
 // newPauses returns the pauses between attempts that have no message to wait for.
 func (c *Client) newPauses() *backoff.ExponentialBackOff {
-	return backoff.NewExponentialBackOff(backoff.WithInitialInterval(c.nodes.RoundTrip()+time.Millisecond),
-		backoff.WithMultiplier(2), backoff.WithMaxInterval(maxOutagePause), backoff.WithMaxElapsedTime(0))
+	return &backoff.ExponentialBackOff{
+		InitialInterval: c.nodes.RoundTrip() + time.Millisecond, MaxInterval: maxOutagePause, Multiplier: 2, RandomizationFactor: 0.5,
+	}
 }
 
 // leave ends the attempt, if there is one, and gives up the position.

@@ -3,7 +3,7 @@ package renewal
 import (
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
+	"github.com/cenkalti/backoff/v7"
 
 	"github.com/quorumlock/quorumlock/drift"
 )
@@ -76,11 +76,10 @@ func (r Round) Failed(err error) {
 		// carried its minimum hold. It is not warned of low validity, as it is meant to run out.
 		l.asking, l.failure, l.final, l.warnedLow = false, err, false, l.warnedLow || l.final
 		if l.retry == nil {
-			l.retry = backoff.NewExponentialBackOff(
-				backoff.WithInitialInterval(min(l.interval()/16, maxGrid)),
-				backoff.WithMaxInterval(min(l.interval()/4, maxRetryDelay)),
-				backoff.WithMaxElapsedTime(0),
-			)
+			l.retry = &backoff.ExponentialBackOff{
+				InitialInterval: min(l.interval()/16, maxGrid), MaxInterval: min(l.interval()/4, maxRetryDelay),
+				Multiplier: 1.5, RandomizationFactor: 0.5,
+			}
 		}
 		l.renewAt = now.Add(l.retry.NextBackOff())
 		l.schedule(now)

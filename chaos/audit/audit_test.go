@@ -64,7 +64,7 @@ func TestAPlainLockMeetsEachOutcome(t *testing.T) {
 func TestQuorumlockShowsItsClockJumpAndIsSafe(t *testing.T) {
 	t.Parallel()
 	chaostest.Need(t, chaostest.Faketime)
-	table := play(t, Plan{Only: []string{"clock-jump"}, Options: scenario.Options{Nodes: 3}}, BuiltIn()[0])
+	table := play(t, Plan{Only: []string{"clock-jump"}, Nodes: 3}, BuiltIn()[0])
 	requireOutcomes(t, table.Columns[0], Held, TwoHolders)
 	require.Equal(t, Safe, table.Verdict())
 }

@@ -34,7 +34,7 @@ func Run(tb testing.TB, lock audit.Lock, scenarios ...string) {
 	}
 	pattern := strings.Join(levels, "/")
 	table, err := audit.Audit{
-		Locks: []audit.Lock{lock}, Plan: audit.Plan{Only: scenarios, Seed: rand.Uint64N(1_000_000_000)},
+		Locks: []audit.Lock{lock}, Only: scenarios, Seed: rand.Uint64N(1_000_000_000),
 		Args:   []string{"-test.run=" + pattern},
 		Repeat: func(audit.Lock, string) string { return "go test -run " + audit.Quote(pattern) },
 	}.Run(tb.Context())

@@ -70,8 +70,8 @@ func hardships(more map[string]change) map[string]change {
 	more["it lags"], more["the harness lags"], more["a majority lags"] = lag("c", ""), lag("", ""), lag("", "0", "1")
 	more["a majority has no vote"] = func(h *history.History) {
 		h.States = []history.State{
-			{Node: "0", Standing: history.Standing{Role: history.Master, Guarded: true}, Start: 10 * s, End: 20 * s},
-			{Node: "1", Standing: history.Standing{Role: history.Silent}, Start: 10 * s, End: 20 * s},
+			{Node: "0", Role: history.Master, Guarded: true, Start: 10 * s, End: 20 * s},
+			{Node: "1", Role: history.Silent, Start: 10 * s, End: 20 * s},
 		}
 	}
 	more["the members are unknown"] = func(h *history.History) { h.Terms.Members = 0 }
@@ -118,7 +118,7 @@ func TestALeaseMustNotBeLostWithAMajorityInReach(t *testing.T) {
 		return func(h *history.History) {
 			fault(history.ToTargets, "", "2")(h)
 			fault(history.ToTargets, "d", rivalLacks)(h)
-			h.Waits = []history.Wait{{Client: "d", Names: []string{"a"}, Start: 10 * s, End: 11 * s, Excuse: history.Locked, Call: history.Call{Label: "job 2"}}}
+			h.Waits = []history.Wait{{Client: "d", Names: []string{"a"}, Start: 10 * s, End: 11 * s, Excuse: history.Locked, Label: "job 2"}}
 			h.Keys = []history.Key{{Node: "1", Name: "a", Client: "d", Label: "job 2", Start: 11 * s, End: 12 * s}}
 		}
 	}
@@ -199,7 +199,7 @@ func TestATicketIsResumedOnceAndKeepsItsName(t *testing.T) {
 	}
 	failed := func(excuse history.Excuse) change {
 		return func(h *history.History) {
-			h.Terms, h.Waits = nil, []history.Wait{{Call: history.Call{Ticket: "t"}, Start: 11, End: 12, Excuse: excuse}}
+			h.Terms, h.Waits = nil, []history.Wait{{Ticket: "t", Start: 11, End: 12, Excuse: excuse}}
 		}
 	}
 	requireRule(t, check.BadHandover, after(heir(6, 20), heir(7, 30)), map[string]change{

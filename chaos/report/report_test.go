@@ -48,8 +48,8 @@ func outcome() scenario.Outcome {
 			{At: 3 * s, Client: "A", Item: hostile, Write: true, Refused: true},
 		},
 		States: []history.State{
-			{Node: "node 0", Standing: history.Standing{Role: history.Down}, Start: s / 2, End: s},
-			{Node: "node 0", Standing: history.Standing{Role: history.Master, Guarded: true}, Start: s, End: 5 * s / 2},
+			{Node: "node 0", Role: history.Down, Start: s / 2, End: s},
+			{Node: "node 0", Role: history.Master, Guarded: true, Start: s, End: 5 * s / 2},
 		},
 		Keys: []history.Key{
 			{Node: "node 0", Name: hostile, Client: "A", End: s / 2},

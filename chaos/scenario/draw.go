@@ -140,7 +140,7 @@ func (r *Round) drawTheme(random *rand.Rand, allowed []chaos.FaultKind) []chaos.
 // drawFault draws every parameter, needed or not, so that each kind uses up the same random numbers.
 func (r Round) drawFault(random *rand.Rand, kind chaos.FaultKind, at time.Duration) chaos.Planned {
 	client := chaos.ClientName(random.IntN(r.Clients))
-	p := chaos.Planned{Fault: chaos.Fault{Kind: kind}, Start: at, End: min(at+between(random, r.TTL/20, 2*r.TTL), r.Length)}
+	p := chaos.Planned{Kind: kind, Start: at, End: min(at+between(random, r.TTL/20, 2*r.TTL), r.Length)}
 	requests, replies := between(random, 0, r.TTL/3), between(random, 0, r.TTL/3)
 
 	minority := max(1, (r.Nodes-1)/2)

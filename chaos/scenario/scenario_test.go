@@ -175,7 +175,7 @@ func TestRoundsAreBusyAndStayInsideTheGuarantees(t *testing.T) {
 func TestAnotherLockGetsOnlyFaultsThatItCanTake(t *testing.T) {
 	other := &Subject{Stage: func(time.Duration) chaos.Config { return chaos.Config{} }, Clients: 2}
 	for _, faults := range [][]chaos.FaultKind{nil, {chaos.Cut, chaos.Resize}} {
-		r := Soak{Subject: other, Options: Options{Faults: faults}}.draw(1, RoundLength, true)
+		r := Soak{Subject: other, Faults: faults}.draw(1, RoundLength, true)
 		require.False(t, r.Timely || r.Init)
 		require.NotEmpty(t, r.Schedule)
 		for _, p := range r.Schedule {
@@ -192,7 +192,7 @@ func TestWorkGoesOnAcrossTheFailoverOfEachReplicatedNode(t *testing.T) {
 		Workload: chaos.Workload{Requests: []chaos.Request{stock}, Workers: 1},
 	}
 	for _, kind := range failovers {
-		round.Schedule = append(round.Schedule, chaos.Planned{Fault: chaos.Fault{Kind: kind}, Start: time.Second / 2, End: round.Length})
+		round.Schedule = append(round.Schedule, chaos.Planned{Kind: kind, Start: time.Second / 2, End: round.Length})
 	}
 	outcome := Soak{}.Replay(t.Context(), round)
 	if run := outcome.Runs[0]; run.Status == NotRun || runtime.GOOS != "linux" {

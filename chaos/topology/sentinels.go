@@ -59,7 +59,7 @@ type SentinelSet struct {
 // or later, and otherwise returns [cluster.ErrUnavailable].
 func StartSentinels(ctx context.Context, config SentinelConfig) (*SentinelSet, error) {
 	config.Replicas, config.DownAfter = cmp.Or(config.Replicas, 1), cmp.Or(config.DownAfter, time.Second)
-	s := &SentinelSet{Network: Network{links: map[route]*link.Link{}}, config: config}
+	s := &SentinelSet{links: map[route]*link.Link{}, config: config}
 	if err := s.start(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}

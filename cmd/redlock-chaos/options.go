@@ -36,7 +36,7 @@ func addOptionFlags(set *pflag.FlagSet, soakLength time.Duration) *optionFlags {
 
 // soak returns the soak that the flags describe, whose options are also those of the scenarios.
 func (f *optionFlags) soak() (scenario.Soak, error) {
-	soak := scenario.Soak{Options: scenario.Options{TTL: f.ttl.Duration, Nodes: f.nodes}, Seed: f.seed, Duration: f.duration.Duration}
+	soak := scenario.Soak{TTL: f.ttl.Duration, Nodes: f.nodes, Seed: f.seed, Duration: f.duration.Duration}
 	if !f.set.Changed("seed") {
 		soak.Seed = rand.Uint64N(1_000_000_000)
 	}

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
+	"github.com/cenkalti/backoff/v7"
 )
 
 const (
@@ -296,8 +296,7 @@ func (n *Node) report(health Health) {
 }
 
 func newRedialBackOff() *backoff.ExponentialBackOff {
-	return backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(minRedial), backoff.WithMaxInterval(maxRedial), backoff.WithMaxElapsedTime(0))
+	return &backoff.ExponentialBackOff{InitialInterval: minRedial, MaxInterval: maxRedial, Multiplier: 1.5, RandomizationFactor: 0.5}
 }
 
 // Sleep waits for d or for interrupt, and reports false if ctx ends first.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
+	"github.com/cenkalti/backoff/v7"
 
 	"github.com/quorumlock/quorumlock/internal/node"
 	"github.com/quorumlock/quorumlock/internal/roster"
@@ -26,9 +26,9 @@ var errOvertaken = errors.New("another client changed the roster at the same tim
 
 // keepRoster seats the nodes of the list, whenever that is needed and allowed (R5).
 func (s *Set) keepRoster(ctx context.Context) {
-	pauses := backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(10*time.Millisecond), backoff.WithMultiplier(2),
-		backoff.WithMaxInterval(min(reviewEvery, s.config.Guard/4)), backoff.WithMaxElapsedTime(0))
+	pauses := &backoff.ExponentialBackOff{
+		InitialInterval: 10 * time.Millisecond, MaxInterval: min(reviewEvery, s.config.Guard/4), Multiplier: 2, RandomizationFactor: 0.5,
+	}
 	routine := time.NewTicker(reviewEvery + rand.N(reviewEvery))
 	defer routine.Stop()
 	// A process may not live long, so its first change does not wait.

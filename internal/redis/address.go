@@ -115,7 +115,7 @@ func parseAddress(text string) (Address, error) {
 		return Address{}, errors.New("its database number or a parameter's value is not valid")
 	}
 	address := Address{
-		Access:  Access{Login: Login{options.Username, options.Password}},
+		Login:   Login{options.Username, options.Password},
 		network: "unix", target: options.InitAddress[0],
 		database: options.SelectDB, clientName: options.ClientName,
 		dialTimeout: cmp.Or(max(options.Dialer.Timeout, 0), defaultTimeout),

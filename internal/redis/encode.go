@@ -127,7 +127,7 @@ func (b *batch) putRejections(lost []lostSession, d time.Duration) {
 	if len(lost) == 0 {
 		return
 	}
-	rejection, header := &node.Op{Terms: node.Terms{Kind: "reject", Mode: node.Exclusive, TTL: d.Milliseconds() + 1}}, len(b.args)
+	rejection, header := &node.Op{Kind: "reject", Mode: node.Exclusive, TTL: d.Milliseconds() + 1}, len(b.args)
 	b.startGroup(rejection.Terms, 0)
 	for _, l := range lost {
 		b.put(l.key, "0")

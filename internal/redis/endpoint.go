@@ -111,7 +111,7 @@ func (e *Endpoint) Message(d Dialect, text string) node.Message {
 		// A grant can be counted only if it is known how the node stood when it made it.
 		valid = standing != nil && standing.Version == lines[5]
 		message.Serial = int32(number(2))
-		message.Answer = node.Answer{Status: node.Done, Token: number(3), Stamp: node.Stamp{Standing: standing, Now: number(4)}}
+		message.Answer = node.Answer{Status: node.Done, Token: number(3), Standing: standing, Now: number(4)}
 	}
 	if !valid {
 		return hint

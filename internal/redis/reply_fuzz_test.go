@@ -61,7 +61,7 @@ func FuzzReplies(f *testing.F) {
 		endpoint := NewEndpoint(Policy{Guard: time.Second}, time.Second)
 		conn, claim := endpoint.Open(canned(reply), Dialect{}), &node.Claim{Owner: "o", Keys: []string{"k"}}
 		answers := make([]node.Answer, 2)
-		ops := []*node.Op{{Terms: node.Terms{Kind: node.Take, Mode: node.Exclusive}, Claim: claim}, {Terms: node.Terms{Kind: node.Release}, Claim: claim}}
+		ops := []*node.Op{{Kind: node.Take, Mode: node.Exclusive, Claim: claim}, {Kind: node.Release, Claim: claim}}
 		if stamp, err := conn.Run(ops, answers, time.Time{}); err == nil {
 			require.Len(t, reply.List, 4)
 			require.Equal(t, stamp.Now != 0, stamp.Standing != nil)

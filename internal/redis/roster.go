@@ -74,10 +74,11 @@ func (s *session) Import(memory node.Memory, displace bool) error {
 	var copies []*node.Op
 	for _, stored := range memory.Kept {
 		for _, e := range stored.Entries {
-			copies = append(copies, &node.Op{Claim: &node.Claim{Owner: e.Owner, Keys: []string{stored.Key}}, Token: max(e.Token, 1), Terms: node.Terms{
+			copies = append(copies, &node.Op{
+				Claim: &node.Claim{Owner: e.Owner, Keys: []string{stored.Key}}, Token: max(e.Token, 1),
 				Kind: node.Restore, Mode: e.Mode, Permit: e.Permit, Permits: e.Permits, Label: e.Label, Holds: int32(e.Holds),
 				TTL: max(drift.Milliseconds(e.TTL), 1), Age: e.Age.Milliseconds(), Keeps: true, Displaces: displace,
-			}})
+			})
 		}
 	}
 	for page := range slices.Chunk(copies, copyPage) {

@@ -50,7 +50,7 @@ type step struct {
 
 func newStep(kind node.Kind, owner string, keys []string) step {
 	terms := node.Terms{Kind: kind, Mode: node.Exclusive, Holds: 1, Turn: hour.Milliseconds()}
-	return step{Op: node.Op{Terms: terms, Token: soon, Claim: &node.Claim{Owner: owner, Keys: keys}}}
+	return step{Terms: terms, Token: soon, Claim: &node.Claim{Owner: owner, Keys: keys}}
 }
 
 func take(owner string, keys ...string) step { return newStep(node.Take, owner, keys).ttl(2 * hour) }

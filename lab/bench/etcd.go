@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
+	"github.com/cenkalti/backoff/v7"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
 	"go.uber.org/zap"
@@ -77,18 +77,19 @@ func (s *site) findEtcdLeader(ctx context.Context, urls []string) error {
 		return err
 	}
 	defer c.Close()
-	err = backoff.Retry(func() error {
+	leader, err := backoff.Retry(ctx, func() (string, error) {
 		for _, url := range urls {
 			if status, err := c.Status(ctx, url); err == nil && status.Leader == status.Header.MemberId {
-				s.etcdLeader, s.etcdVersion = url, status.Version
-				return nil
+				s.etcdVersion = status.Version
+				return url, nil
 			}
 		}
-		return errors.New("no leader")
-	}, backoff.WithContext(backoff.NewConstantBackOff(100*time.Millisecond), ctx))
+		return "", errors.New("no leader")
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(100*time.Millisecond)))
 	if err != nil {
 		return fmt.Errorf("wait for etcd to elect a leader: %w", err)
 	}
+	s.etcdLeader = leader
 	return nil
 }
 

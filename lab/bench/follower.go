@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
+	"github.com/cenkalti/backoff/v7"
 
 	"github.com/quorumlock/quorumlock/redlock"
 )
@@ -40,8 +40,8 @@ func startFollower(ctx context.Context, addrs []string) (*follower, error) {
 	}()
 	if err == nil {
 		const tries = 10_000
-		err = backoff.Retry(func() error { return f.checkQueued(ctx) },
-			backoff.WithContext(backoff.WithMaxRetries(backoff.NewConstantBackOff(time.Millisecond), tries), ctx))
+		_, err = backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, f.checkQueued(ctx) },
+			backoff.WithBackOff(backoff.NewConstantBackOff(time.Millisecond)), backoff.WithMaxTries(tries))
 	}
 	if err != nil {
 		return nil, errors.Join(err, f.stop())

@@ -81,7 +81,7 @@ func (l *Log) addEntries(n *node, at time.Duration, r Reading) {
 		k := n.stored[id]
 		switch {
 		case k == nil:
-			k = &key{Key: history.Key{Node: n.name, Name: entry.Name, Client: l.Client(entry.Pid()), Label: entry.Label, Start: at}}
+			k = &key{Node: n.name, Name: entry.Name, Client: l.Client(entry.Pid()), Label: entry.Label, Start: at}
 			n.stored[id], n.keys = k, append(n.keys, k)
 		case entry.Expiry.Sub(k.expiry) >= minRenewal:
 			k.Renewals = append(k.Renewals, at)

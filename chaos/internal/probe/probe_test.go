@@ -132,8 +132,8 @@ func TestLogJoinsReadingsIntoSpans(t *testing.T) {
 	}
 	h := history.History{Length: 7 * s}
 	log.Fill(&h)
-	quiet := history.State{Node: "node", Standing: history.Standing{Role: history.Silent}, Start: 3 * s, End: 7 * s}
-	require.Equal(t, []history.State{{Node: "node", Standing: history.Standing{Role: history.Master}, End: 3 * s}, quiet}, h.States)
+	quiet := history.State{Node: "node", Role: history.Silent, Start: 3 * s, End: 7 * s}
+	require.Equal(t, []history.State{{Node: "node", Role: history.Master, End: 3 * s}, quiet}, h.States)
 	require.Equal(t, []history.Key{{Node: "node", Name: "stock", Client: "A", End: 5 * s, Until: 5 * s, Renewals: []time.Duration{2 * s}}}, h.Keys)
 
 	log.Forget(6 * s)

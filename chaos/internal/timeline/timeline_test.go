@@ -16,7 +16,7 @@ func TestOnlyADeathThatNoFaultCausedIsFromOutside(t *testing.T) {
 	fault := func(kind string, start, end time.Duration) history.Fault {
 		return history.Fault{Kind: kind, Nodes: []string{"n"}, Start: start, End: end}
 	}
-	down := history.State{Node: "n", Standing: history.Standing{Role: history.Down}, Start: 2 * s, End: 6 * s}
+	down := history.State{Node: "n", Role: history.Down, Start: 2 * s, End: 6 * s}
 	for name, c := range map[string]struct {
 		faults      []history.Fault
 		fromOutside bool
@@ -35,7 +35,7 @@ func TestABriefSilenceDoesNotSplitAState(t *testing.T) {
 	names := history.Standing{Role: history.Sentinel, Follows: "master"}
 	h := history.History{Length: 4 * s, States: []history.State{
 		{Node: "sentinel", Standing: names, End: 2 * s},
-		{Node: "sentinel", Standing: history.Standing{Role: history.Silent}, Start: 2 * s, End: 2*s + probeLag/2},
+		{Node: "sentinel", Role: history.Silent, Start: 2 * s, End: 2*s + probeLag/2},
 		{Node: "sentinel", Standing: names, Start: 2*s + probeLag/2, End: 4 * s},
 	}}
 	var text strings.Builder

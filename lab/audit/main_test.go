@@ -23,7 +23,7 @@ func TestMain(m *testing.M) {
 // The drivers must be sound, or the table would blame a peer for our mistake.
 func TestEachPeerHoldsWithoutFaultsAndNotThroughARestart(t *testing.T) {
 	chaostest.Need(t, chaostest.Redis)
-	settings := audit.Audit{Plan: audit.Plan{Only: []string{"restart"}}}
+	settings := audit.Audit{Only: []string{"restart"}}
 	for name := range peers {
 		lock, err := audit.Exec(t.Context(), "BE_THE_COMMAND=1 "+audit.Quote(os.Args[0])+" "+name)
 		require.NoError(t, err)

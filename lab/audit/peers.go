@@ -20,11 +20,9 @@ func goRedis(addr string) *redis.Client {
 }
 
 var redsyncPeer = peer{
-	hello: hello{
-		Name: "redsync", Topology: "quorum", Has: []string{"renewal"},
-		Settings: "On go-redis, with the TTL as its expiry, and otherwise its default timing. A lease ends at Until(). " +
-			"The renewal is the driver's: Extend after each TTL/3.",
-	},
+	Name: "redsync", Topology: "quorum", Has: []string{"renewal"},
+	Settings: "On go-redis, with the TTL as its expiry, and otherwise its default timing. A lease ends at Until(). " +
+		"The renewal is the driver's: Extend after each TTL/3.",
 	module: "github.com/go-redsync/redsync/v4",
 	connect: func(nodes []string, ttl time.Duration) (locker, error) {
 		var pools []redsyncredis.Pool
@@ -58,11 +56,9 @@ var redsyncPeer = peer{
 }
 
 var redislockPeer = peer{
-	hello: hello{
-		Name: "bsm/redislock", Topology: "single", Has: []string{"renewal", "names"},
-		Settings: "On go-redis and one node, as in its README. The renewal is the driver's, as that advises: " +
-			"Refresh after each TTL/3. The driver also ends a lease one TTL after the last Refresh began.",
-	},
+	Name: "bsm/redislock", Topology: "single", Has: []string{"renewal", "names"},
+	Settings: "On go-redis and one node, as in its README. The renewal is the driver's, as that advises: " +
+		"Refresh after each TTL/3. The driver also ends a lease one TTL after the last Refresh began.",
 	module: "github.com/bsm/redislock",
 	connect: func(nodes []string, ttl time.Duration) (locker, error) {
 		locks := redislock.New(goRedis(nodes[0]))
@@ -90,11 +86,9 @@ var redislockPeer = peer{
 }
 
 var rueidislockPeer = peer{
-	hello: hello{
-		Name: "rueidislock", Topology: "single", Has: []string{"renewal"},
-		Settings: "On one node with KeyMajority 1 and NoLoopTracking, as in its README, and the TTL as its KeyValidity. " +
-			"The renewal is its own, and a lease ends with its context.",
-	},
+	Name: "rueidislock", Topology: "single", Has: []string{"renewal"},
+	Settings: "On one node with KeyMajority 1 and NoLoopTracking, as in its README, and the TTL as its KeyValidity. " +
+		"The renewal is its own, and a lease ends with its context.",
 	module: "github.com/redis/rueidis",
 	connect: func(nodes []string, ttl time.Duration) (locker, error) {
 		locks, err := rueidislock.NewLocker(rueidislock.LockerOption{

@@ -71,7 +71,7 @@ func TestWorkloadsCatchALockThatDoesNotExclude(t *testing.T) {
 
 func TestFinalistsAreTheBestAtEachRelativeTarget(t *testing.T) {
 	peer := func(name string, r readings) *entrant {
-		return &entrant{contender: contender{name: name}, runs: []readings{r}}
+		return &entrant{name: name, runs: []readings{r}}
 	}
 	chosen := finalists([]*entrant{
 		peer("steady", readings{rate: 1, p99Wait: 5, growth: 5}),

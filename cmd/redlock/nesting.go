@@ -46,7 +46,7 @@ func (t *take) checkNesting(ctx context.Context, client *redlock.Client) error {
 	}
 	code := exitUsage
 	if t.flags.Changed("wait") { // The caller is prepared for a busy lock.
-		code = int(t.busyCode)
+		code = t.busyCode
 	}
 	return &exitError{code, fmt.Errorf("%q is held by an enclosing `redlock run`, so this one would wait for itself", t.name)}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/signal"
 	"strconv"
@@ -24,8 +25,7 @@ type take struct {
 	name  string
 
 	nonblock, shared, fair, verbose bool
-	busyCode                        uint8
-	permits                         int
+	busyCode, permits               int
 	label                           string
 	wait, ttl, minHold              cli.Duration
 
@@ -43,7 +43,7 @@ func (t *take) addFlags(flags *pflag.FlagSet) {
 	})
 	flags.BoolVarP(&t.nonblock, "nonblock", "n", false, "fail if the lock is busy; also --nb")
 	flags.VarP(&t.wait, "wait", "w", "fail if the lock is still busy after this long; also --timeout")
-	flags.Uint8VarP(&t.busyCode, "conflict-exit-code", "E", exitNo, "exit `code` for a busy lock; never for an outage")
+	flags.IntVarP(&t.busyCode, "conflict-exit-code", "E", exitNo, "exit `code` for a busy lock; never for an outage")
 	flags.BoolVarP(&t.shared, "shared", "s", false, "take a read lock")
 	flags.VarPF(opposite{&t.shared}, "exclusive", "x", "take an exclusive lock, which is the default; also -e").NoOptDefVal = "true"
 	alias := flags.VarPF(opposite{&t.shared}, "e", "e", "")
@@ -74,6 +74,9 @@ func (opposite) IsBoolFlag() bool { return true }
 func (t *take) check() error {
 	if t.shared && t.flags.Changed("permits") {
 		return errors.New("--permits limits the holders and -s does not; choose one")
+	}
+	if t.busyCode < 0 || t.busyCode > math.MaxUint8 {
+		return fmt.Errorf("-E %d is out of range; an exit code is 0 to 255", t.busyCode)
 	}
 	return nil
 }
@@ -110,7 +113,7 @@ func (t *take) lock(ctx context.Context, client *redlock.Client) (*redlock.Lease
 	if !t.verbose && (t.busyCode == 0 || t.nonblock && !isTerminal(os.Stderr)) {
 		err = nil
 	}
-	return nil, &exitError{int(t.busyCode), err}
+	return nil, &exitError{t.busyCode, err}
 }
 
 // Observe says why nothing is happening. Waiting for a holder is routine, so that is

@@ -10,11 +10,13 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 win
 # The race detector needs cgo, which a machine without a C compiler lacks.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 # The simulation's Lua interpreter is not ours to check, and is many times slower under the detector.
+# Unchecked code must not use the allocators for fixed sizes, which hide from the detector that memory is reused.
+ALLOCATOR = $(if $(RACE),GOEXPERIMENT=nosizespecializedmalloc)
 CHECKED = $(if $(RACE),$(RACE) '-gcflags=github.com/yuin/gopher-lua/...=-race=false') -count=1
 BUILD := go build -ldflags "-X main.version=$(VERSION)" -o bin/
 WITH_REDIS := scripts/with-redis.sh
 # Under the race detector each process would sleep for a second as it exits, and the tests start hundreds.
-TEST := GORACE="atexit_sleep_ms=0 $$GORACE" QUORUMLOCK_REQUIRE="redis,$$QUORUMLOCK_REQUIRE" $(WITH_REDIS) go test
+TEST = $(ALLOCATOR) GORACE="atexit_sleep_ms=0 $$GORACE" QUORUMLOCK_REQUIRE="redis,$$QUORUMLOCK_REQUIRE" $(WITH_REDIS) go test
 
 # Each server is FLAVOUR-SUITE, where Debian's bullseye has Redis 6.0, bookworm has
 # Redis 7.0, and trixie has Redis 8.0 and Valkey 8.1.

@@ -234,3 +234,22 @@ func TestR5AFarNodeIsToldOfEachChange(t *testing.T) {
 		}
 	})
 }
+
+func TestR5ASlowLookDoesNotUndoAnotherClientsChange(t *testing.T) {
+	for range 10 { // Chance decides which of two proposals is the higher.
+		inWorld(t, 5, func(w *world) {
+			slow := w.client()
+			slow.route(silent, 0)
+			w.nodes[0].Restart()
+			w.nodes[1].Restart()
+			// This client finds that node 1 is new, and its look waits for node 0 while another seats both.
+			w.grab(slow, "y")
+			w.pass(20 * ms)
+			other := w.client()
+			w.pass(simGuard + time.Second)
+			other.route(refusing, 2, 3)
+			_, err := other.Lock(w.ctx, "x", WithWait(ms))
+			w.NoError(err)
+		})
+	}
+}

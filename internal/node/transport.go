@@ -42,7 +42,7 @@ type Conn interface {
 	Look() (_ Stamp, uptime time.Duration, _ error)
 	// Volunteer reports whether client is the only one to have offered, within d, to
 	// change the roster.
-	Volunteer(client string, d time.Duration) (bool, error)
+	Volunteer(client string, d time.Duration) (_ Stamp, chosen bool, _ error)
 	// Propose and Commit are the steps of a change of roster (R6, R8). They do nothing
 	// if the node's ID is not id. A commit with a floor is Init's (R12).
 	Propose(id string, r roster.Roster) (Stamp, error)

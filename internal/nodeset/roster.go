@@ -115,8 +115,9 @@ func (s *Set) reseat(ctx context.Context) error {
 func (s *Set) volunteer(ctx context.Context, stamps []node.Stamp, core quorum.Set) error {
 	judge := slices.MinFunc(slices.Collect(core.Nodes()), func(a, b int) int { return cmp.Compare(stamps[a].ID, stamps[b].ID) })
 	return s.nodes[judge].Borrow(ctx, func(conn node.Conn) error {
-		chosen, err := conn.Volunteer(s.config.Client, min(maxStagger, s.config.Guard/16)+8*s.RoundTrip())
-		if err == nil && !chosen {
+		now, chosen, err := conn.Volunteer(s.config.Client, min(maxStagger, s.config.Guard/16)+8*s.RoundTrip())
+		// A plan from before another client's change could take back the seats that it gave.
+		if err == nil && (!chosen || now.Roster().Newest() != stamps[judge].Roster().Newest()) {
 			return &node.RefusedError{Cause: errOvertaken.Error()}
 		}
 		return err
@@ -169,7 +170,7 @@ func (s *Set) propose(ctx context.Context, looked []node.Stamp, change roster.Ch
 	view.Guard = guard
 	var accepted quorum.Set
 	for i, stamp := range stamps {
-		if stamp.Standing != nil && stamp.ID == looked[i].ID && len(stamp.Rosters) > 0 && stamp.Rosters[len(stamp.Rosters)-1].Number == change.Number {
+		if stamp.Standing != nil && stamp.ID == looked[i].ID && stamp.Roster().Newest() == change.Number {
 			accepted |= quorum.Only(i)
 		} else {
 			stamps[i] = node.Stamp{}

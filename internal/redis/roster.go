@@ -21,10 +21,10 @@ func (s *session) Look() (stamp node.Stamp, uptime time.Duration, err error) {
 }
 
 // Volunteer implements node.Conn.
-func (s *session) Volunteer(client string, d time.Duration) (chosen bool, err error) {
+func (s *session) Volunteer(client string, d time.Duration) (stamp node.Stamp, chosen bool, err error) {
 	ttl := strconv.FormatInt(drift.Milliseconds(d), 10)
-	_, err = s.command(func(in *reader, _ node.Stamp) { chosen = in.flag() }, "volunteer", client, ttl)
-	return chosen, err
+	stamp, err = s.command(func(in *reader, _ node.Stamp) { chosen = in.flag() }, "volunteer", client, ttl)
+	return stamp, chosen, err
 }
 
 // Propose implements node.Conn.

@@ -95,6 +95,14 @@ func (a Answer) Held() []Roster {
 	return a.Rosters
 }
 
+// Newest is the number of the node's highest roster, or empty if it has none.
+func (a Answer) Newest() Number {
+	if len(a.Rosters) == 0 {
+		return ""
+	}
+	return a.Rosters[len(a.Rosters)-1].Number
+}
+
 // Settled is when the node's roster settled (R4), or zero if it has none that has.
 func (a Answer) Settled() int64 {
 	if held := a.Held(); len(held) > 0 && held[0].settled(a.Now) {

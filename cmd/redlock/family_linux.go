@@ -37,13 +37,19 @@ func (family) outlivesChildren() bool { return false }
 func (f family) signal(s syscall.Signal) bool {
 	children, sizes := readProcesses()
 	members := map[int][]int{} // by process group
+	// Parents come first. A script whose step was ended before it would go on to the next.
+	var groups []int
 	for queue := children[os.Getpid()]; len(queue) > 0; queue = queue[1:] {
 		if p := queue[0]; p.group != f.spared {
+			if members[p.group] == nil {
+				groups = append(groups, p.group)
+			}
 			members[p.group] = append(members[p.group], p.pid)
 			queue = append(queue, children[p.pid]...)
 		}
 	}
-	for group, pids := range members {
+	for _, group := range groups {
+		pids := members[group]
 		if len(pids) == sizes[group] {
 			pids = []int{-group} // This also reaches a process that was forked since we looked.
 		}

@@ -34,6 +34,9 @@ Nothing renews the lock. The ticket works once, for release or for run --resume.
 		case t.minHold.Duration > 0:
 			return errors.New("a ticket carries no --min-hold; give that to `redlock run --resume`")
 		}
+		if err := t.check(); err != nil {
+			return err
+		}
 		signals := catchRelayed()
 		signal.Ignore(syscall.SIGPIPE) // A ticket that nobody reads must be released.
 		nodes.config.Observer = t

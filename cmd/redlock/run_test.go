@@ -80,6 +80,7 @@ func TestUsageErrorsNameTheCause(t *testing.T) {
 		"run -w soon a -- true":                   "seconds or a duration",
 		"run -w -1 a -- true":                     "not negative",
 		"run -E 256 a -- true":                    "out of range",
+		"acquire -E 256 a":                        "out of range",
 		"run -s --permits 2 a -- true":            "-s does not",
 		"run --permits 0 a -- true":               "between 1 and",
 		"run --ttl 1ms a -- true":                 "too short",

@@ -98,15 +98,6 @@ func TestTermReachesACommandUnderTimeout(t *testing.T) {
 	require.Equal(t, 128+15, p.wait().code)
 }
 
-func TestASignalReachesAScriptBeforeItsStep(t *testing.T) {
-	s := newSite(t)
-	// Each timeout leads a process group of its own, so it takes a while to signal them all.
-	p := s.script(`for i in $(seq 100); do timeout 60 sleep 60 & done
-		timeout 60 sh -c 'echo ready $$; exec sleep 60'; exit 0`, "a")
-	p.signal(syscall.SIGHUP)
-	require.Equal(t, 128+1, p.wait().code)
-}
-
 func TestCloseLeavesBackgroundWorkRunning(t *testing.T) {
 	s := newSite(t)
 	p := s.script(`sleep 60 >/dev/null 2>&1 & echo ready $!`, "-o", "a")

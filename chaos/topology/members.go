@@ -98,7 +98,7 @@ func (s *SentinelSet) sentinelFile(m *Member) string {
 	lines := []string{
 		"myid " + id(m), "announce-ip " + loopback, "announce-port " + portOf(m.Addr),
 		fmt.Sprintf("monitor %s %d", at(s.Servers[0]), sentinelQuorum),
-		fmt.Sprintf("down-after-milliseconds %s %d", MasterName, s.config.DownAfter.Milliseconds()),
+		fmt.Sprintf("down-after-milliseconds %s %d", MasterName, patience.Milliseconds()), // until the set is ready
 		"failover-timeout " + MasterName + " 3000",
 	}
 	if s.config.Password != "" {

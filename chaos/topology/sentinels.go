@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -87,7 +88,17 @@ func (s *SentinelSet) start(ctx context.Context) error {
 	if err := s.launch(ctx, &s.Sentinels, sentinelCount, s.sentinelArgs); err != nil {
 		return err
 	}
-	return await(ctx, s.checkSentinels)
+	if err := await(ctx, s.checkSentinels); err != nil {
+		return err
+	}
+	// A busy machine could otherwise cause a failover while the set is starting.
+	downAfter := strconv.FormatInt(s.config.DownAfter.Milliseconds(), 10)
+	for _, sentinel := range s.Sentinels {
+		if err := do(ctx, sentinel.Node, "SENTINEL", "SET", MasterName, "down-after-milliseconds", downAfter); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkSentinels fails unless each Sentinel is in touch with the replicas and the other two.

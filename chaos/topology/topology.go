@@ -25,14 +25,18 @@ const (
 func await(ctx context.Context, check func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for {
+	for last := error(nil); ; {
 		err := check(ctx)
 		if err == nil {
 			return nil
 		}
+		// A check that the deadline cut short says less than the one before it.
+		if last == nil || ctx.Err() == nil {
+			last = err
+		}
 		select {
 		case <-ctx.Done():
-			return errors.Join(ctx.Err(), err)
+			return errors.Join(ctx.Err(), last)
 		case <-time.After(20 * time.Millisecond):
 		}
 	}

@@ -23,7 +23,6 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	chaostest.RunMoreAtOnce()
 	chaos.Serve(scenario.Drivers())
 	goleak.VerifyTestMain(m)
 }

@@ -41,10 +41,10 @@ live: ## Serve a page on which to break real nodes; Ctrl-C writes bin/live.html
 	@$(BUILD) ./cmd/redlock-chaos
 	@$(WITH_REDIS) bin/redlock-chaos live --report bin/live.html
 
-# The longest packages start first, so that neither runs alone at the end.
+# The longest packages start first, so that none runs alone at the end. That of lab mostly waits.
 test: ## Run every test, on real Redis
 	$(TEST) $(CHECKED) ./integration_test ./redlock ./...
-	$(TEST) -C lab $(CHECKED) ./kubernetes ./...
+	$(TEST) -C lab $(CHECKED) -p 3 ./kubernetes ./...
 
 servers: $(SERVERS:%=$(SERVER_CACHE)/%/redis-server) ## Fetch Redis 6.0, 7.0 and 8.0 and Valkey from Debian
 

@@ -10,9 +10,9 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 win
 # The race detector needs cgo, which a machine without a C compiler lacks.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 # The simulation's Lua interpreter is not ours to check, and is many times slower under the detector.
+CHECKED = $(if $(RACE),$(RACE) '-gcflags=github.com/yuin/gopher-lua/...=-race=false') -count=1
 # Unchecked code must not use the allocators for fixed sizes, which hide from the detector that memory is reused.
 ALLOCATOR = $(if $(RACE),GOEXPERIMENT=nosizespecializedmalloc)
-CHECKED = $(if $(RACE),$(RACE) '-gcflags=github.com/yuin/gopher-lua/...=-race=false') -count=1
 BUILD := go build -ldflags "-X main.version=$(VERSION)" -o bin/
 WITH_REDIS := scripts/with-redis.sh
 # Under the race detector each process would sleep for a second as it exits, and the tests start hundreds.
@@ -41,7 +41,7 @@ live: ## Serve a page on which to break real nodes; Ctrl-C writes bin/live.html
 	@$(BUILD) ./cmd/redlock-chaos
 	@$(WITH_REDIS) bin/redlock-chaos live --report bin/live.html
 
-# The longest packages start first, so that none runs alone at the end. That of lab mostly waits.
+# The longest packages start first, so that none runs alone at the end. In lab it mostly waits, so a third fits.
 test: ## Run every test, on real Redis
 	$(TEST) $(CHECKED) ./integration_test ./redlock ./...
 	$(TEST) -C lab $(CHECKED) -p 3 ./kubernetes ./...

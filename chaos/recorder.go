@@ -61,8 +61,10 @@ func (r *recorder) tellOfLease(kind history.EventKind, lease history.Lease) {
 func (r *recorder) asked(job int, client string, request Request) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	wait := history.Wait{Client: client, Names: request.Names, Shared: request.Shared, Start: r.now(),
-		Label: request.Label, Timed: request.Timed, Bounded: request.Fixed || request.MaxHold > 0, Ticket: request.Ticket}
+	wait := history.Wait{
+		Client: client, Names: request.Names, Shared: request.Shared, Start: r.now(),
+		Label: request.Label, Timed: request.Timed, Bounded: request.Fixed || request.MaxHold > 0, Ticket: request.Ticket,
+	}
 	if request.Wait > 0 {
 		wait.Deadline = wait.Start + request.Wait
 	}

@@ -188,7 +188,9 @@ func (r *Round) contention(blocked quorum.Set) Refusal {
 	}
 	// Each node offers its next free permit. The nearest of those skips none that is free
 	// on a majority, though every node may have some other that is free on it alone.
-	if denied := (blocked | r.having(node.Failed)).Len() > s.spare(); offers != 0 && r.Op.Permits > 0 && (denied || entries.Len() <= offers.Len()) {
+	// One node is enough to deny a permit if others are young, or the roster needs them all.
+	denied := (blocked|r.having(node.Failed)).Len() > s.spare() || r.verdict == quorum.Lost
+	if offers != 0 && r.Op.Permits > 0 && (denied || entries.Len() <= offers.Len()) {
 		distance := r.Op.Permits
 		for i := range offers.Nodes() {
 			if d := (r.answers[i].Offer - r.Op.Permit + r.Op.Permits) % r.Op.Permits; d <= distance {

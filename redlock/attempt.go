@@ -35,8 +35,7 @@ type attempt struct {
 func (w *waiter) begin(release *node.Op) {
 	c := w.client
 	if !w.final {
-		w.final = c.nodes.Reached()
-		w.arrival = c.nodes.Time(w.joined)
+		w.date()
 	}
 	w.claim = &node.Claim{Owner: node.NewOwner(c.id, w.arrival, c.serial.Add(1)), Keys: w.request.keys}
 	w.permit, w.round, w.vouched = w.position.Permit(), nil, false

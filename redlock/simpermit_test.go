@@ -81,3 +81,37 @@ func TestP14PermitsAreHandedOverSideBySide(t *testing.T) {
 		w.Less(int(time.Since(began)/roundTrip), waiters, "one at a time would take a round trip each")
 	})
 }
+
+func TestP16AWaiterTakesTheOfferOfANodeThatItCannotDoWithout(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		cutOff, c := w.client(), w.client()
+		lease := w.grab(cutOff, "x", WithPermits(2), WithTTL(time.Hour))
+		cutOff.route(refusing, 2)
+		w.NoError(lease.Unlock(w.ctx))
+		// The permit is free on two nodes, but one of them does not vote.
+		w.nodes[0].Restart()
+		w.grab(c, "y")
+		w.pass(500 * ms)
+		*c.lines.favourite(lockID{keys: "x"}) = lease.Permit()
+		next, err := c.Lock(w.ctx, "x", WithPermits(2), WithWait(time.Second))
+		w.NoError(err)
+		w.NotEqual(lease.Permit(), next.Permit())
+	})
+}
+
+func TestP16ATryEndsAtOnceThoughTheHoldersCameInOneMicrosecond(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		const permits = 8
+		holder, c := w.client(), w.client()
+		var callers sync.WaitGroup
+		for range permits {
+			callers.Go(func() { _, _ = holder.Lock(w.ctx, "x", WithPermits(permits)) })
+		}
+		callers.Wait()
+		w.pass(ms)
+		began := time.Now()
+		_, err := c.TryLock(w.ctx, "x", WithPermits(permits))
+		w.ErrorIs(err, ErrLocked)
+		w.Equal(2*hop, time.Since(began))
+	})
+}

@@ -105,8 +105,7 @@ func (w *waiter) awaitTurn(ctx context.Context) error {
 	c := w.client
 	if w.position == nil {
 		w.position, w.joined = &position{news: make(nodeset.Signal, 1)}, drift.Now()
-		// A resumed ticket has the lock already, so it keeps the arrival 0, before every waiter.
-		w.final = w.request.heir != ""
+		w.date()
 		if c.lines.join(w.position, w.request, w.joined) {
 			if w.request.heir != "" && w.request.permits > 0 {
 				c.lines.switchPermit(w.position, w.request.permit)
@@ -124,6 +123,16 @@ func (w *waiter) awaitTurn(ctx context.Context) error {
 		if _, err := w.await(ctx, w.position.news, 0); err != nil {
 			return err
 		}
+	}
+}
+
+// date sets the waiter's arrival.
+func (w *waiter) date() {
+	if nodes := w.client.nodes; w.request.heir == "" {
+		w.final = nodes.Reached()
+		w.arrival = nodes.Arrival(w.joined)
+	} else {
+		w.final = true // A resumed ticket has the lock already, so its arrival of 0 is before every waiter's.
 	}
 }
 

@@ -9,9 +9,14 @@ import (
 	"github.com/quorumlock/quorumlock/internal/node"
 )
 
-// A clock is the source of a client's tokens.
+// maxWobble is how far behind the last arrival a later one can be for want of precision. More
+// than that is a clock that has been corrected.
+const maxWobble = 10 * time.Millisecond
+
+// A clock is the source of a client's tokens and times of arrival.
 type clock struct {
-	last atomic.Int64 // proposal
+	last    atomic.Int64 // proposal
+	arrival atomic.Int64 // the last one
 	// floor is the highest that any node has had from Init.
 	floor atomic.Int64
 }
@@ -37,6 +42,21 @@ func (s *Set) offset() time.Duration {
 // time, so neither a client's own clock nor a minority's moves them.
 func (s *Set) Time(now drift.Instant) int64 {
 	return now.UnixMicro() + s.offset().Microseconds()
+}
+
+// Arrival is Time for a call that joins a queue. The arrivals of one client differ, since
+// the nodes take owners with the same one for a single caller.
+func (s *Set) Arrival(joined drift.Instant) int64 {
+	at := s.Time(joined)
+	for {
+		last, next := s.clock.arrival.Load(), at
+		if at <= last && last-at < maxWobble.Microseconds() {
+			next = last + 1
+		}
+		if s.clock.arrival.CompareAndSwap(last, next) {
+			return next
+		}
+	}
 }
 
 // Propose returns a token that is probably high enough (P5). Proposals rise, so that

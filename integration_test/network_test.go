@@ -21,7 +21,8 @@ func TestLostRepliesLeaveNoKeys(t *testing.T) {
 	b.awaitClean()
 	links.DropReplies()
 	w := await(t, client, name, redlock.WithWait(0))
-	b.awaitCopies(name, 3)
+	// On some node the take may be stuck behind an earlier call, whose reply was dropped too.
+	eventually(t, "a node has the take", func() bool { return b.copies(name) > 0 })
 	require.ErrorIs(t, w.result(), redlock.ErrNoQuorum)
 	links.Heal()
 	b.awaitClean()

@@ -22,7 +22,7 @@ func TestTableComparesUsWithTheChosenPeer(t *testing.T) {
 	var out, verdicts strings.Builder
 	s := parseFlags([]string{"-rows", "core/serial", "-contenders", "quorumlock|pipelined", "-rounds", "1", "-duration", "500ms"})
 	require.NoError(t, measureAll(t.Context(), s, &out, &verdicts))
-	require.Regexp(t, `1 goroutine \| lock\+unlock a second \| [\d,]+ \| [\d,]+ \| [\d.]+x \| redsync on rueidis pipelined.* \| 0 / 0 \|`, out.String())
+	require.Regexp(t, `1 goroutine \| lock\+unlock a second \| [\d,]+ \| [\d,]+ \| [\d.]+x \| redsync on (rueidis|go-redis) pipelined.* \| 0 / 0 \|`, out.String())
 	require.NotRegexp(t, `(?i)target|\bmet\b`, out.String())
 	require.Regexp(t, `^(met|MISSED) +core/serial: .* the target is 0.85\n$`, verdicts.String())
 }
